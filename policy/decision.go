@@ -37,7 +37,14 @@ type Client struct {
 	Timeout time.Duration
 	// StopWord, in lower case, ends the client's retries if an error's message has it.
 	StopWord string
+	// HidesRetries means that the client retries, and that its retries look like first tries.
+	HidesRetries bool
 }
+
+const unknownSDK = "unknown"
+
+// Known reports whether the client was recognised. If not, the other fields are guesses.
+func (c *Client) Known() bool { return c.SDK != unknownSDK }
 
 // Admission is the admit stage's answer.
 type Admission struct {

@@ -58,6 +58,8 @@ func decodeClient(d decoder) *Client {
 		Envelope: wire.Envelope(d.get("envelope").label()),
 		Timeout:  d.get("timeout_ms").milliseconds(),
 		StopWord: d.get("stop_word").text(),
+
+		HidesRetries: d.get("hides_retries").boolean(),
 	}
 }
 

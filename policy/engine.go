@@ -74,7 +74,7 @@ func NewEngine(c *Config, env Environment) (*Engine, error) {
 	}
 	input := inputTree()
 	e.identify = newStage(e, StageIdentify, input, decodeProvider, func() *Provider { return nil })
-	e.client = newStage(e, StageClient, input, decodeClient, func() *Client { return &Client{SDK: "unknown"} })
+	e.client = newStage(e, StageClient, input, decodeClient, func() *Client { return &Client{SDK: unknownSDK} })
 	e.tenant = newStage(e, StageTenant, input, decodeTenant, func() lazyText { return lazyText{} })
 	e.admit = newStage(e, StageAdmit, input, decodeAdmission, e.strictestAdmission())
 	e.judge = newStage(e, StageJudge, input, decodeVerdict, e.judged.plainVerdict)

@@ -13,6 +13,7 @@ profile := {
 	"envelope": object.get(known, "envelope", ""),
 	"timeout_ms": timeout_ms,
 	"stop_word": object.get(known, "stop_word", ""),
+	"hides_retries": hides_retries,
 }
 
 known := row if {
@@ -69,6 +70,17 @@ default attempt := 0
 attempt := n if {
 	n := text.integer(input.request.headers["x-stainless-retry-count"])
 } else := max([aws_figure("attempt=") - 1, 0])
+
+default hides_retries := false
+
+# Wrappers send the count of the SDK inside them, which stays 0.
+hides_retries if row.sdk in {wrapper.sdk | some wrapper in tables.wrappers}
+
+hides_retries if {
+	row.retries > 0
+	not input.request.headers["x-stainless-retry-count"]
+	not input.request.headers["amz-sdk-request"]
+}
 
 retries := n if {
 	n := max([aws_figure("max=") - 1, 0])

@@ -48,8 +48,8 @@ spent(meter) if {
 # The wait on each try where the provider names none. The filter adds jitter.
 # Most SDKs retry twice, and their own 1.5 s in all frees little of a minute's budget.
 backoffs_ms := {
-	"throttle": [2000, 8000, 20000, 30000],
-	"acceleration": [3000, 10000, 20000, 30000],
+	"throttle": [1000, 4000, 20000, 30000],
+	"acceleration": [2000, 4000, 20000, 30000],
 	"overload": [1000, 4000, 10000, 30000],
 }
 

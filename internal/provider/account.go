@@ -31,27 +31,6 @@ func (c costs) minus(other costs) costs {
 	return c
 }
 
-// bucket holds up to size, and refills by that much each window. Size 0 is no limit.
-type bucket struct {
-	size   float64
-	window time.Duration
-	used   float64 // above size while in debt
-}
-
-func (b *bucket) limited() bool { return b.size > 0 }
-
-func (b *bucket) remaining() int64 { return int64(max(0, b.size-b.used) + slack) }
-
-// timeFor returns how long the bucket takes to refill by amount.
-func (b *bucket) timeFor(amount float64) time.Duration {
-	return time.Duration(math.Ceil(max(0, amount) / b.size * float64(b.window)))
-}
-
-func (b *bucket) untilFull() time.Duration { return b.timeFor(b.used) }
-
-// slack absorbs rounding, so that a call made exactly on time fits.
-const slack = 1e-6
-
 // rampSpan is the burst that an acceleration limit allows.
 const rampSpan = 5 * time.Second
 
@@ -64,21 +43,27 @@ type accountID struct {
 type account struct {
 	buckets    [numMeters]bucket
 	unseen     float64
+	window     Window
 	hideLimits bool
+	// inFlight counts the answers that are being generated.
+	inFlight int64
+	// past holds earlier states of the buckets, oldest first, for stale headers.
+	past []snapshot
 	// burstClass is what breaking the burst limit means to this provider.
 	burstClass    Class
 	now, lastCall time.Time
 }
 
 func newAccount(now time.Time, d Dialect, c Config) *account {
-	a := &account{now: now, lastCall: now, unseen: c.Unseen, hideLimits: c.HideLimits, burstClass: Throttle}
+	a := &account{now: now, lastCall: now, unseen: c.Unseen, window: c.Window, hideLimits: c.HideLimits, burstClass: Throttle}
 	if d == Azure {
 		a.burstClass = Acceleration
 	}
 	a.setLimits(d, c.Limits)
 	a.buckets[ramp] = shortBucket(c.Ramp.RPM, rampSpan)
+	a.buckets[ramp].now = now
 	for _, m := range []meter{requests, tokens, inputTokens, outputTokens} {
-		a.buckets[m].used = a.buckets[m].size * c.Spent
+		a.buckets[m].spend(c.Spent)
 	}
 	return a
 }
@@ -100,6 +85,7 @@ func (a *account) setLimits(d Dialect, l Limits) {
 		outputTokens:  {size: float64(l.OTPM), window: time.Minute},
 		burst:         shortBucket(l.RPM, l.Burst),
 	} {
+		b.kind, b.now, b.charges = a.window, a.now, a.buckets[m].charges
 		b.used = min(a.buckets[m].used, b.size)
 		a.buckets[m] = b
 	}
@@ -116,25 +102,25 @@ func shortBucket(rpm int64, span time.Duration) bucket {
 
 // advance refills the buckets, less what the unseen consumer takes. It ignores a clock that runs backwards.
 func (a *account) advance(now time.Time) {
-	elapsed := now.Sub(a.now)
-	if elapsed <= 0 {
+	if !now.After(a.now) {
 		return
 	}
 	a.now = now
 	for m := range a.buckets {
 		if b := &a.buckets[m]; b.limited() {
-			refill := b.size * (1 - a.unseen) * float64(elapsed) / float64(b.window)
-			b.used = min(max(0, b.used-refill), max(b.used, b.size))
+			b.advance(now, a.unseen)
 		}
 	}
 }
 
-// refusal holds the figures that a provider's message may quote.
+// refusal holds the figures that a provider's message may quote. A limit or a wait of 0 is not stated.
 type refusal struct {
 	class                  Class
 	meter                  meter
 	limit, used, requested int64
 	wait                   time.Duration
+	// showsSpent makes the headers say that no requests remain.
+	showsSpent bool
 }
 
 // objection returns the refusal with the longest wait, or nil if the call fits.
@@ -170,6 +156,7 @@ func (a *account) objection(cost costs) *refusal {
 // admit charges an accepted call, and lets the ramp grow with the time in use.
 func (a *account) admit(cost costs, r Ramp) {
 	a.charge(cost)
+	a.inFlight++
 	if r.Doubling > 0 {
 		b := &a.buckets[ramp]
 		inUse := min(a.now.Sub(a.lastCall), rampSpan)
@@ -178,10 +165,39 @@ func (a *account) admit(cost costs, r Ramp) {
 	a.lastCall = a.now
 }
 
+// chargeRefusal takes a request for a refused attempt, but runs up no debt.
+func (a *account) chargeRefusal() {
+	for _, m := range []meter{requests, burst} {
+		b := &a.buckets[m]
+		b.charge(min(1, max(0, b.size-b.used)))
+	}
+}
+
 func (a *account) charge(cost costs) {
 	for m := range a.buckets {
 		if b := &a.buckets[m]; b.limited() {
-			b.used = max(0, b.used+cost[m])
+			b.charge(cost[m])
 		}
 	}
+}
+
+type snapshot struct {
+	at      time.Time
+	buckets [numMeters]bucket
+}
+
+// shown returns the account as its limit headers describe it.
+func (a *account) shown(c *Config) *account {
+	shown := *a
+	if c.Stale > 0 {
+		a.past = append(a.past, snapshot{a.now, a.buckets})
+		for len(a.past) > 1 && a.now.Sub(a.past[1].at) >= c.Stale {
+			a.past = a.past[1:]
+		}
+		shown.buckets = a.past[0].buckets
+	}
+	if c.Headers == BurstHeaders {
+		shown.buckets[requests] = shown.buckets[burst]
+	}
+	return &shown
 }

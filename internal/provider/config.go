@@ -42,6 +42,20 @@ type Config struct {
 	// Dialect, if empty, is guessed from each request's path. Mistral is never guessed.
 	Dialect Dialect
 	Limits  Limits
+	Window  Window
+	// Soft limits show in the headers, and refuse nothing.
+	Soft bool
+	// ChargeRefusals counts a throttled attempt against the limits on requests.
+	ChargeRefusals bool
+	// Faults refuse calls whatever the limits.
+	Faults []Fault
+	// Headers says what the limit headers show, and Stale how old their figures are.
+	Headers Headers
+	Stale   time.Duration
+	// HideWait leaves the wait out of a refusal's headers and message.
+	HideWait bool
+	// RefusalDelay is how long a refusal takes.
+	RefusalDelay time.Duration
 	// Spent is the share of each per-minute bucket that is already used when
 	// its account first calls: 0 is full and 1 is empty.
 	Spent float64
@@ -65,9 +79,44 @@ type Config struct {
 	Gzip bool
 }
 
-// Limits apply to each account and model, and refill continuously. Zero means no limit.
+// Window is how used capacity comes back.
+type Window int
+
+// The windows.
+const (
+	Refilling     Window = iota // continuously
+	FixedWindow                 // all at once, on the clock
+	SlidingWindow               // each call's, one window after it
+)
+
+// Headers is what a provider's limit headers show.
+type Headers int
+
+// The kinds of headers.
+const (
+	TrueHeaders Headers = iota
+	NoHeaders
+	// BurstHeaders give the figures of Limits.Burst under the names of the minute's.
+	BurstHeaders
+)
+
+// Fault refuses a share of the attempts at random, as one bad backend among several would.
+type Fault struct {
+	Class Class
+	Share float64
+	// Wait is the wait that a throttle states, or 0.
+	Wait time.Duration
+	// When, if not empty, confines the fault to requests whose body contains it.
+	When string
+	// Spent makes a throttle's headers say that no requests remain.
+	Spent bool
+}
+
+// Limits apply to each account and model. Zero means no limit.
 type Limits struct {
 	RPM, RPD int64
+	// Concurrency is the most answers that are generated at once.
+	Concurrency int64
 	// TPM counts as the dialect does. Anthropic has ITPM and OTPM instead.
 	TPM, ITPM, OTPM int64
 	// Burst, if set, is the span over which RPM is enforced: 120 RPM over one

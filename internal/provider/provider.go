@@ -1,8 +1,10 @@
 package provider
 
 import (
+	"bytes"
 	"cmp"
 	"maps"
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"strings"
@@ -19,6 +21,9 @@ type Request struct {
 	Body   []byte
 	// Shape, if set, replaces Config.Shape for this call.
 	Shape *Shape
+	// Seed decides which faults strike, so that two runs can meet the same ones.
+	// With 0 the provider draws its own.
+	Seed uint64
 }
 
 // Response is an HTTP response with its timing.
@@ -109,7 +114,7 @@ func (p *Provider) respond(now time.Time, r Request) Response {
 	c.account = cmp.Or(p.config.Accounts[c.key], p.config.Accounts["*"], c.key)
 	c.burndown = cmp.Or(p.config.Burndown, 1)
 	c.refusesInStream = c.stream && p.config.RefuseInStream
-	c.at = now
+	c.at, c.seed, c.body, c.hideWait = now, r.Seed, r.Body, p.config.HideWait
 	rules, known := dialects[c.dialect]
 	if !known {
 		return *plainError(http.StatusInternalServerError, "The simulated provider has no dialect "+string(c.dialect)+".")
@@ -119,12 +124,18 @@ func (p *Provider) respond(now time.Time, r Request) Response {
 	record, refused := p.decide(c, rules, header)
 	response := c.response(rules, header, refused)
 	response.Record = record
+	if refused != nil {
+		response.Delay += p.config.RefusalDelay
+	}
 	return response
 }
 
 func (c *call) response(rules dialect, header http.Header, refused *refusal) Response {
 	if refused == nil {
 		return c.answer(header)
+	}
+	if c.hideWait {
+		refused.wait = 0
 	}
 	status, body := rules.refuse(header, c, refused)
 	if c.refusesInStream {
@@ -149,6 +160,9 @@ func (p *Provider) decide(c *call, rules dialect, header http.Header) (Record, *
 		record.Refusal, record.Wait = refused.class, refused.wait
 		p.stats.Refused++
 		p.stats.ByClass[refused.class]++
+		if p.config.ChargeRefusals && refused.class == Throttle {
+			a.chargeRefusal()
+		}
 	} else {
 		record.Finished, record.OutputTokens = c.at.Add(c.shape.Latency+c.shape.Generation), c.output
 		record.Cost = Cost{1, int64(final[tokens]), int64(final[inputTokens]), int64(final[outputTokens])}
@@ -162,8 +176,12 @@ func (p *Provider) decide(c *call, rules dialect, header http.Header) (Record, *
 		p.records = append(p.records, record)
 	}
 	// Billing and capacity are checked before the rate limiter, which writes the headers.
-	if rules.headers != nil && (refused == nil || refused.class != Quota && refused.class != Overload) {
-		rules.headers(header, c, a)
+	if rules.headers != nil && p.config.Headers != NoHeaders && (refused == nil || refused.class != Quota && refused.class != Overload) {
+		shown := a.shown(&p.config)
+		if refused != nil && refused.showsSpent {
+			shown.buckets[requests].used = shown.buckets[requests].size
+		}
+		rules.headers(header, c, shown)
 	}
 	return record, refused
 }
@@ -172,13 +190,40 @@ func (p *Provider) objection(c *call, a *account, arrival costs) *refusal {
 	if staged := stagedRefusal(c); staged != nil {
 		return staged
 	}
-	switch {
+	if faulty := p.fault(c, a); faulty != nil {
+		return faulty
+	}
+	switch most := p.config.Limits.Concurrency; {
 	case p.credit == 0:
 		return &refusal{class: Quota}
 	case c.at.Before(p.overloaded):
 		return &refusal{class: Overload}
+	case p.config.Soft:
+		return nil
+	case most > 0 && a.inFlight >= most:
+		return &refusal{class: Throttle, wait: time.Second}
 	}
 	return a.objection(arrival)
+}
+
+// fault returns the refusal of the first fault that strikes a call, or nil.
+func (p *Provider) fault(c *call, a *account) *refusal {
+	if len(p.config.Faults) == 0 {
+		return nil
+	}
+	random := rand.New(rand.NewPCG(cmp.Or(c.seed, uint64(p.stats.Received)), 0))
+	for _, f := range p.config.Faults {
+		if random.Float64() >= f.Share || !bytes.Contains(c.body, []byte(f.When)) {
+			continue
+		}
+		r := &refusal{class: f.Class, wait: f.Wait, showsSpent: f.Spent}
+		if f.Spent {
+			size := int64(a.buckets[requests].size)
+			r.limit, r.used, r.requested = size, size, 1
+		}
+		return r
+	}
+	return nil
 }
 
 // stagedRefusal returns the refusal that a magic model name asks for, or nil.
@@ -222,6 +267,7 @@ func (p *Provider) settle(now time.Time) {
 		p.running = p.running[1:]
 		s.account.advance(s.at)
 		s.account.charge(s.extra)
+		s.account.inFlight--
 		p.stats.Completed++
 	}
 }

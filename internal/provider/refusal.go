@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"time"
 )
 
 // The messages are the providers' own, less their help links. The text is made up
@@ -34,10 +35,22 @@ func (r *refusal) label(minute string) string {
 	return "tokens per " + minute + " (TPM)"
 }
 
+// stateWait sets retry-after, and returns the sentence that says the same, unless there is no wait to state.
+func (r *refusal) stateWait(h http.Header, sentence string) string {
+	if r.wait == 0 {
+		return ""
+	}
+	setInt(h, "retry-after", wholeSeconds(r.wait))
+	return sentence
+}
+
 // figures sets retry-after, and returns the end of a throttle's message.
 func (r *refusal) figures(h http.Header) string {
-	setInt(h, "retry-after", wholeSeconds(r.wait))
-	return fmt.Sprintf("Limit %d, Used %d, Requested %d. Please try again in %s.", r.limit, r.used, r.requested, milliseconds(r.wait))
+	figures := "Too many requests."
+	if r.limit > 0 {
+		figures = fmt.Sprintf("Limit %d, Used %d, Requested %d.", r.limit, r.used, r.requested)
+	}
+	return figures + r.stateWait(h, " Please try again in "+milliseconds(r.wait)+".")
 }
 
 // billing reports whether the refusal is for money, rather than for a spent day.
@@ -79,20 +92,20 @@ func groqRefusal(h http.Header, c *call, r *refusal) (int, object) {
 
 func azureRefusal(h http.Header, _ *call, r *refusal) (int, object) {
 	failure := func(code, message string) object { return object{"error": object{"code": code, "message": message}} }
-	seconds, unit := wholeSeconds(r.wait), "token"
+	unit := "token"
 	switch {
 	case r.billing(): // never a 429 on Azure
 		return 403, failure("403", "Out of call volume quota for the current pricing tier.")
 	case r.class == Overload:
 		return 429, failure("NoCapacity", "The system is currently experiencing high demand and cannot process your request.")
 	case r.class == Oversize:
-		seconds = 86400
+		r.wait = 24 * time.Hour
 	case r.countsRequests():
 		unit = "call"
 	}
-	setInt(h, "retry-after", seconds)
+	advice := r.stateWait(h, fmt.Sprintf(" Please retry after %d seconds.", wholeSeconds(r.wait)))
 	return 429, failure("429", fmt.Sprintf("Requests to the ChatCompletions_Create Operation under Azure OpenAI API version 2024-10-21 "+
-		"have exceeded %s rate limit of your current OpenAI S0 pricing tier. Please retry after %d seconds.", unit, seconds))
+		"have exceeded %s rate limit of your current OpenAI S0 pricing tier.%s", unit, advice))
 }
 
 func anthropicRefusal(h http.Header, c *call, r *refusal) (int, object) {
@@ -110,7 +123,10 @@ func anthropicRefusal(h http.Header, c *call, r *refusal) (int, object) {
 	if r.class == Overload {
 		return 529, failure("overloaded_error", "Overloaded")
 	}
-	setInt(h, "retry-after", wholeSeconds(r.wait))
+	r.stateWait(h, "")
+	if r.limit == 0 && r.class == Throttle {
+		return 429, failure("rate_limit_error", "Too many requests. Please try again later.")
+	}
 	if r.class == Acceleration {
 		return 429, failure("rate_limit_error", "This request would exceed your organization's maximum usage increase rate for input tokens per minute")
 	}
@@ -139,7 +155,7 @@ func geminiRefusal(_ http.Header, c *call, r *refusal) (int, object) {
 		return 429, object{"error": failure(429, "RESOURCE_EXHAUSTED", "Your prepayment credits are depleted.")}
 	case r.class == Overload:
 		return 503, object{"error": failure(503, "UNAVAILABLE", "This model is currently experiencing high demand. Spikes in demand are usually temporary. Please try again later.")}
-	case r.class == Acceleration:
+	case r.class == Acceleration || r.limit == 0 || r.wait == 0:
 		return 429, object{"error": failure(429, "RESOURCE_EXHAUSTED", "Resource has been exhausted (e.g. check quota).")}
 	}
 	metric, id := "generate_requests_per_model", "GenerateRequestsPerMinutePerProjectPerModel"

@@ -18,6 +18,9 @@ type call struct {
 	key, account, model string
 	stream, streamUsage bool
 	refusesInStream     bool
+	hideWait            bool
+	seed                uint64
+	body                []byte
 	shape               Shape
 	burndown            float64
 	// prompt includes cached. maxTokens is 0 if absent.

@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"encoding/json"
 	"maps"
 	"math/rand/v2"
 	"net/http"
@@ -18,7 +19,9 @@ type Call struct {
 	Group          string
 	Arrived, Ended time.Duration
 	Succeeded      bool
-	Tries          []*Try
+	// FellBack is when the call failed and was made again without its group's Body, or 0.
+	FellBack time.Duration
+	Tries    []*Try
 
 	spec spec
 }
@@ -58,6 +61,21 @@ func (c *Call) Admitted() (at time.Duration, ok bool) {
 	return trips[len(trips)-1].Left, true
 }
 
+// ThrownAway counts the answers that the provider worked on and the caller did not wait for.
+func (c *Call) ThrownAway() (n int) {
+	for _, try := range c.Tries {
+		for _, trip := range try.Trips {
+			if trip.Accepted {
+				n++
+			}
+		}
+	}
+	if c.Succeeded {
+		n--
+	}
+	return n
+}
+
 // spec is all that is needed to make a call again.
 type spec struct {
 	group             *Group
@@ -65,6 +83,8 @@ type spec struct {
 	input, output     int64
 	latency, oneWay   time.Duration
 	stream, malformed bool
+	// members are added to the body.
+	members map[string]string
 }
 
 // longestFirstToken bounds the fifth of an answer's time that comes before its first token.
@@ -84,6 +104,10 @@ func (s *spec) request(p *Provider) provider.Request {
 
 func (s *spec) body(p *Provider, prompt string) []byte {
 	body := apis[p.Dialect].body(prompt, s.group.Model, s.group.MaxTokens, s.stream)
+	if len(s.members) > 0 {
+		members, _ := json.Marshal(s.members) // strings always encode
+		body = slices.Concat(body[:len(body)-1], []byte(","), members[1:])
+	}
 	if s.malformed {
 		return body[:len(body)-1]
 	}
@@ -105,7 +129,12 @@ type caller struct {
 	client  *client
 	request provider.Request
 	random  *rand.Rand
-	then    func()
+	// luck decides the provider's faults, one draw for each trip, so that both runs meet the same ones.
+	luck *rand.Rand
+	then func()
+	// tries counts the SDK's tries, from 0 again after a fallback. current is the latest.
+	tries   int
+	current *exchange
 }
 
 // exchange is one try in progress.
@@ -119,8 +148,11 @@ type exchange struct {
 }
 
 func (c *caller) try() {
-	x := &exchange{caller: c, Try: &Try{Sent: c.Elapsed()}, seen: failure{try: len(c.Tries), chance: c.random.Float64()}}
-	c.Tries = append(c.Tries, x.Try)
+	if c.Ended != 0 { // the application gave up while the SDK slept
+		return
+	}
+	x := &exchange{caller: c, Try: &Try{Sent: c.Elapsed()}, seen: failure{try: c.tries, chance: c.random.Float64()}}
+	c.Tries, c.tries, c.current = append(c.Tries, x.Try), c.tries+1, x
 	if c.spec.group.Bypass {
 		x.watch(direct(x.travel, x.receive))
 		return
@@ -149,17 +181,36 @@ func pairs(header http.Header) (h host.Headers) {
 
 // watch disconnects if the headers do not come within the SDK's timeout.
 func (x *exchange) watch(abort func()) {
-	if x.client.timeout == 0 || x.over {
+	if x.over {
 		return
 	}
 	x.abort = abort
+	if x.client.timeout == 0 {
+		return
+	}
 	x.after(x.client.timeout, func() {
 		if !x.over && x.Status == 0 {
-			x.endHold()
-			x.abort()
+			x.hangUp()
 			x.finish()
 		}
 	})
+}
+
+func (x *exchange) hangUp() {
+	x.endHold()
+	x.over = true
+	x.abort()
+}
+
+// giveUp abandons a call that has not ended.
+func (c *caller) giveUp() {
+	if c.Ended != 0 {
+		return
+	}
+	if !c.current.over {
+		c.current.hangUp()
+	}
+	c.end()
 }
 
 func (x *exchange) endHold() {
@@ -173,8 +224,10 @@ func (x *exchange) travel(reply func(host.Frame)) {
 	x.endHold()
 	trip := &Trip{Left: x.Elapsed(), call: x.Call}
 	x.Trips = append(x.Trips, trip)
+	request := x.request
+	request.Seed = x.luck.Uint64()
 	x.after(x.spec.oneWay, func() {
-		response := x.upstream.respond(x.Elapsed(), x.request)
+		response := x.upstream.respond(x.Elapsed(), request)
 		trip.record, trip.Refusal = response.Record, response.Record.Refusal
 		trip.Returned = x.Elapsed() + response.Delay + x.spec.oneWay
 		if trip.Accepted = response.Status == http.StatusOK && trip.Refusal == ""; trip.Accepted {
@@ -228,9 +281,19 @@ func (x *exchange) finish() {
 		x.after(wait, x.try)
 		return
 	}
-	x.Ended = max(x.Elapsed(), 1)
-	x.busy--
-	if x.then != nil {
-		x.then()
+	if !x.Succeeded && x.spec.group.Fallback && x.FellBack == 0 {
+		x.FellBack, x.tries, x.spec.members = max(x.Elapsed(), 1), 0, nil
+		x.request = x.spec.request(&x.workload.Provider)
+		x.after(0, x.try)
+		return
+	}
+	x.end()
+}
+
+func (c *caller) end() {
+	c.Ended, c.current = max(c.Elapsed(), 1), nil
+	c.busy--
+	if c.then != nil {
+		c.then()
 	}
 }

@@ -95,6 +95,14 @@ func (p *Provider) read(n policy.Node) {
 		"latency":          func(n policy.Node) { p.Latency = readTimes(n, time.Hour) },
 		"network":          func(n policy.Node) { p.Network = readTimes(n, time.Minute) },
 		"ramp":             p.readRamp,
+		"window":           func(n policy.Node) { p.Window = provider.Window(n.Choice("refilling", "fixed", "sliding")) },
+		"soft":             func(n policy.Node) { p.Soft = n.Bool() },
+		"charge_refusals":  func(n policy.Node) { p.ChargeRefusals = n.Bool() },
+		"faults":           func(n policy.Node) { n.List(p.readFault) },
+		"limit_headers":    func(n policy.Node) { p.Headers = provider.Headers(n.Choice("usual", "none", "burst")) },
+		"stale":            func(n policy.Node) { p.Stale = n.Duration(0, time.Hour) },
+		"hide_wait":        func(n policy.Node) { p.HideWait = n.Bool() },
+		"refusal_delay":    func(n policy.Node) { p.RefusalDelay = n.Duration(0, time.Hour) },
 		"refuse_in_stream": func(n policy.Node) { p.RefuseInStream = n.Bool() },
 		"events":           deferred(func(n policy.Node) { n.List(p.readEvent) }),
 		"shared_limits": func(n policy.Node) {
@@ -111,6 +119,25 @@ func (p *Provider) read(n policy.Node) {
 	for _, read := range later {
 		read()
 	}
+	if p.Headers == provider.BurstHeaders && p.Limits.Burst == 0 {
+		n.Fail("limit_headers: burst needs limits.burst")
+	}
+}
+
+func (p *Provider) readFault(n policy.Node) {
+	classes := []provider.Class{provider.Throttle, provider.Overload, provider.Quota}
+	f := provider.Fault{Class: provider.Throttle, Share: 1}
+	n.Object(policy.Fields{
+		"class":       func(n policy.Node) { f.Class = classes[n.Choice("throttle", "overload", "quota")] },
+		"share":       func(n policy.Node) { f.Share = n.Ratio(0, 1) },
+		"wait":        func(n policy.Node) { f.Wait = n.Duration(0, longestTime) },
+		"when":        func(n policy.Node) { f.When = plainText(n) },
+		"shows_spent": func(n policy.Node) { f.Spent = n.Bool() },
+	})
+	if f.Class != provider.Throttle && (f.Wait > 0 || f.Spent) {
+		n.Fail("wait and shows_spent apply only to a throttle")
+	}
+	p.Faults = append(p.Faults, f)
 }
 
 func (p *Provider) readLimits(n policy.Node) (l provider.Limits) {
@@ -123,12 +150,13 @@ func (p *Provider) readLimits(n policy.Node) (l provider.Limits) {
 	}
 	anthropic := p.Dialect == provider.Anthropic
 	n.Object(policy.Fields{
-		"rpm":   amount(&l.RPM, true, ""),
-		"rpd":   amount(&l.RPD, true, ""),
-		"tpm":   amount(&l.TPM, !anthropic, "itpm and otpm"),
-		"itpm":  amount(&l.ITPM, anthropic, "tpm"),
-		"otpm":  amount(&l.OTPM, anthropic, "tpm"),
-		"burst": func(n policy.Node) { l.Burst = n.Duration(time.Millisecond, time.Minute) },
+		"rpm":         amount(&l.RPM, true, ""),
+		"rpd":         amount(&l.RPD, true, ""),
+		"concurrency": amount(&l.Concurrency, true, ""),
+		"tpm":         amount(&l.TPM, !anthropic, "itpm and otpm"),
+		"itpm":        amount(&l.ITPM, anthropic, "tpm"),
+		"otpm":        amount(&l.OTPM, anthropic, "tpm"),
+		"burst":       func(n policy.Node) { l.Burst = n.Duration(time.Millisecond, time.Minute) },
 	})
 	if l.Burst > 0 && l.RPM == 0 {
 		n.Fail("burst needs rpm")

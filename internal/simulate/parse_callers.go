@@ -54,6 +54,9 @@ func readGroup(n policy.Node, a *api) Group {
 		"version":    g.readVersion,
 		"retries":    func(n policy.Node) { g.Retries = new(int(n.Count(0, maxRetries))) },
 		"timeout":    func(n policy.Node) { g.Timeout = n.Duration(time.Millisecond, longestTime) },
+		"give_up":    func(n policy.Node) { g.GiveUp = n.Duration(time.Millisecond, longestTime) },
+		"body":       func(n policy.Node) { n.Entries(g.readMember) },
+		"fallback":   func(n policy.Node) { g.Fallback = n.Bool() },
 		"key":        func(n policy.Node) { n.List(func(n policy.Node) { g.Keys = append(g.Keys, plainText(n)) }) },
 		"model":      func(n policy.Node) { g.Model = plainText(n) },
 		"headers":    func(n policy.Node) { n.Entries(func(name string, n policy.Node) { g.readHeader(name, n, a) }) },
@@ -86,6 +89,16 @@ func (g *Group) readVersion(n policy.Node) {
 	if _, err := parseVersion(g.Version); err != nil {
 		n.Fail("it %v", err)
 	}
+}
+
+func (g *Group) readMember(name string, n policy.Node) {
+	if slices.Contains([]string{"model", "stream", "max_tokens", "messages", "contents"}, strings.ToLower(name)) {
+		n.Fail("the simulation sets this member itself")
+	}
+	if g.Body == nil {
+		g.Body = map[string]string{}
+	}
+	g.Body[name] = plainText(n)
 }
 
 func (g *Group) readHeader(name string, n policy.Node, a *api) {

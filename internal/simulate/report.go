@@ -90,6 +90,7 @@ var summaryRows = []struct {
 	{"Calls", func(s *Summary) string { return strconv.Itoa(s.Calls) }},
 	{"  succeeded", func(s *Summary) string { return strconv.Itoa(s.Succeeded) }},
 	{"  failed", func(s *Summary) string { return strconv.Itoa(s.Failed) }},
+	{"Answers thrown away", func(s *Summary) string { return strconv.Itoa(s.ThrownAway) }},
 	{"Attempts refused upstream", func(s *Summary) string { return strconv.Itoa(s.RefusedUpstream) }},
 	{"  after the first wave", func(s *Summary) string { return strconv.Itoa(s.AfterFirstWave) }},
 	{"Attempts refused locally", func(s *Summary) string { return strconv.Itoa(s.RefusedLocally) }},

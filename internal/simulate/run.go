@@ -155,7 +155,7 @@ func (s *source) loop(next time.Duration) {
 func (s *source) call(then func()) {
 	g, p := s.group, &s.workload.Provider
 	record := &Call{Group: g.Name, Arrived: s.Elapsed(), spec: spec{
-		group: g, key: g.Keys[s.made%len(g.Keys)],
+		group: g, key: g.Keys[s.made%len(g.Keys)], members: g.Body,
 		input: g.Input.draw(s.random), output: g.Output.draw(s.random),
 		latency: p.Latency.draw(s.random), oneWay: p.Network.draw(s.random) / 2,
 		stream: s.random.Float64() < g.Stream, malformed: s.random.Float64() < g.Malformed,
@@ -163,9 +163,13 @@ func (s *source) call(then func()) {
 	s.made++
 	s.busy++
 	s.Calls = append(s.Calls, record)
+	seed := s.random.Uint64()
 	c := &caller{
 		simulation: s.simulation, Call: record, client: s.client, then: then,
-		request: record.spec.request(p), random: rand.New(rand.NewPCG(s.random.Uint64(), 0)),
+		request: record.spec.request(p), random: rand.New(rand.NewPCG(seed, 0)), luck: rand.New(rand.NewPCG(seed, 1)),
+	}
+	if g.GiveUp > 0 {
+		s.after(g.GiveUp, c.giveUp)
 	}
 	c.try()
 }

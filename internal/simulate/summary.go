@@ -11,6 +11,8 @@ type Summary struct {
 	Calls     int `json:"calls"`
 	Succeeded int `json:"succeeded"`
 	Failed    int `json:"failed"`
+	// ThrownAway counts answers that the provider worked on and nobody waited for.
+	ThrownAway int `json:"thrown_away"`
 	// The next five count attempts. AfterFirstWave is part of RefusedUpstream.
 	SentUpstream    int `json:"sent_upstream"`
 	RefusedUpstream int `json:"refused_upstream"`
@@ -63,7 +65,7 @@ func (r *Run) Summary(groups ...string) Summary {
 		if s.Calls++; s.Calls == 1 {
 			first = c.Arrived
 		}
-		last = max(last, c.Ended)
+		last, s.ThrownAway = max(last, c.Ended), s.ThrownAway+c.ThrownAway()
 		if at, ok := c.Admitted(); ok {
 			latencies, waits = append(latencies, c.Ended-c.Arrived), append(waits, at-c.Arrived)
 		}

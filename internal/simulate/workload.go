@@ -53,6 +53,11 @@ type Group struct {
 	// Retries and Timeout replace the SDK's own. Timeout bounds each try's wait for headers.
 	Retries *int
 	Timeout time.Duration
+	// GiveUp, if not 0, is when the application abandons a call, retries included. No header states it.
+	GiveUp time.Duration
+	// Body holds further members of the request. With Fallback, a call that fails is made again without them.
+	Body     map[string]string
+	Fallback bool
 	// Calls take turns among Keys.
 	Keys    []string
 	Model   string
@@ -101,7 +106,8 @@ func (w Workload) withDefaults() *Workload {
 		if next := e.Limits; next != nil {
 			l = provider.Limits{
 				RPM: cmp.Or(next.RPM, l.RPM), RPD: cmp.Or(next.RPD, l.RPD), Burst: cmp.Or(next.Burst, l.Burst),
-				TPM: cmp.Or(next.TPM, l.TPM), ITPM: cmp.Or(next.ITPM, l.ITPM), OTPM: cmp.Or(next.OTPM, l.OTPM),
+				Concurrency: cmp.Or(next.Concurrency, l.Concurrency),
+				TPM:         cmp.Or(next.TPM, l.TPM), ITPM: cmp.Or(next.ITPM, l.ITPM), OTPM: cmp.Or(next.OTPM, l.OTPM),
 			}
 			p.Events[i].Limits = new(l)
 		}

@@ -12,8 +12,8 @@ const probe = 50 * time.Millisecond
 
 // nextChance returns the soonest that a refused call could be accepted.
 func (u *upstream) nextChance(now time.Duration, p *Provider, wait time.Duration) time.Duration {
-	// The wait leaves out the unseen consumer, and Bedrock's refunds can cut it short.
-	if wait == 0 || p.Dialect == provider.Bedrock && wait > probe {
+	// The wait leaves out the unseen consumer. Bedrock's refunds can cut it short, and so can an answer's end.
+	if wait == 0 || (p.Dialect == provider.Bedrock || p.Limits.Concurrency > 0) && wait > probe {
 		wait = probe
 	} else {
 		wait = scale(wait, 1/(1-p.Unseen)) + time.Microsecond
@@ -31,7 +31,8 @@ func (r *Run) Ideal() Seconds {
 	if len(r.accepted) == 0 {
 		return 0
 	}
-	p := &r.workload.Provider
+	p := new(r.workload.Provider)
+	p.Faults, p.ChargeRefusals = nil, false // it makes no attempt that fails
 	upstream := p.start()
 	// The accounts must start to refill when they did in the run. A refused call opens one for nothing.
 	upstream.provider.SpendQuota(0)

@@ -7,8 +7,6 @@ import (
 
 	"github.com/llmlimit/llmlimit/plugin/bucket"
 	"github.com/llmlimit/llmlimit/plugin/gate"
-	"github.com/llmlimit/llmlimit/plugin/limit"
-	"github.com/llmlimit/llmlimit/plugin/pace"
 	"github.com/llmlimit/llmlimit/plugin/state"
 	"github.com/llmlimit/llmlimit/policy"
 )
@@ -47,13 +45,6 @@ func (c *call) admit() gate.Outcome {
 	}
 	c.openGates(now, true)
 	d := p.queue.Admit(&c.ticket, now)
-	if c.request == requestStreaming && d.Gate == &c.visit && !d.Outlook.Hopeless() && (d.Outlook.Guess || d.Outlook.Wait < time.Second) {
-		// It cannot be held, and the mirror is not sure enough of the wait to refuse it.
-		c.ticket.Gates = c.ticket.Gates[:len(c.ticket.Gates)-1]
-		if d = p.queue.Admit(&c.ticket, now); d.Outcome == gate.Pass {
-			c.visit.Overdraw(now)
-		}
-	}
 	return c.apply(&d, requestWaiting, now)
 }
 
@@ -65,7 +56,7 @@ func (c *call) openGates(now time.Duration, paced bool) {
 		c.openClaims(now)
 	}
 	if paced && !c.paced && c.plugin.pacer != nil {
-		c.openVisit()
+		c.openVisit(now)
 	}
 }
 
@@ -116,30 +107,6 @@ func (c *call) openClaims(now time.Duration) {
 	c.dropEarlier(now)
 }
 
-func (c *call) openVisit() {
-	p, d := c.plugin, &c.demand
-	hash := p.space.Hash(state.ID{}).Text(c.facts.Select(policy.Selector{Kind: policy.SelectHost})).Text(c.facts.Model)
-	// Calls that spend no tokens have limits of their own.
-	var kind string
-	if !d.Spends {
-		kind = "/" + string(d.Endpoint)
-	}
-	reserved := limit.Reserve(&c.admission.Counts[policy.CountProvider], d)
-	visit := pace.Call{
-		Scope:          hash.Text(kind).ID(),
-		Reserved:       pace.Amounts(reserved[:len(pace.Amounts{})]),
-		Size:           d.Bytes ^ d.InputTokens<<24 ^ d.MaxTokens<<44,
-		Client:         &c.facts,
-		HiddenRefusals: c.proxyRetries,
-	}
-	visit.Account = limit.Identify(p.space, kind, &c.facts, p.config.Pacing.Account)
-	p.pacer.Open(&c.visit, &visit)
-	c.paced = true
-	if !p.config.Shadow {
-		c.ticket.Gates = append(c.ticket.Gates, &c.visit)
-	}
-}
-
 // Standing implements gate.Caller.
 func (c *call) Standing() gate.Standing {
 	client := c.facts.Client()
@@ -175,6 +142,9 @@ func (c *call) apply(d *gate.Decision, waiting requestState, now time.Duration) 
 		if c.unfinished = !c.headersHeld && c.read > 0; c.unfinished {
 			p.ledger.Count(unfinishedTally, 1, now)
 		}
+		if d.Gate == &c.visit {
+			c.visit.Held()
+		}
 		c.request, c.waitingSince, p.waiters[c.stream.id] = waiting, now, c
 		p.metrics.enqueued()
 		p.wakeAt(p.queue.Next(), now)
@@ -193,7 +163,6 @@ func (c *call) pass(whole bool, now time.Duration) {
 	switch {
 	case whole:
 		c.request = requestSent
-		c.rehearseVisit(now)
 	case c.read > 0:
 		c.request = requestStreaming
 	default:
@@ -239,14 +208,6 @@ func (c *call) rehearseClaims(now time.Duration) {
 		if claim := &c.claims[i]; c.shadows(claim.Limit) {
 			claim.Overdraw(now)
 		}
-	}
-}
-
-// rehearseVisit keeps the mirror true in shadow, where every call goes upstream.
-func (c *call) rehearseVisit(now time.Duration) {
-	if c.paced && c.plugin.config.Shadow {
-		c.wouldRefuse(&c.visit, now)
-		c.visit.Overdraw(now)
 	}
 }
 

@@ -153,8 +153,14 @@ func (c *call) expire(h *hold, now time.Duration) {
 func (c *call) onDone() {
 	if c.answeredEarly || c.response != responseDone || c.request != requestSent && c.request != requestRefused {
 		now := c.host.Uptime()
+		if c.paced && c.response == responseAwaited {
+			c.visit.HungUp(now)
+		}
 		c.letGo(now)
 		c.cutOff(now)
+	}
+	if c.paced && (c.outcome == outcomeRefusedUpstream || c.outcome == outcomeRefusedLocally) {
+		c.expectRetry(c.host.Uptime())
 	}
 	if c.confirmed() {
 		c.report()

@@ -7,7 +7,6 @@ import (
 	"github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/types"
 
 	"github.com/llmlimit/llmlimit/plugin/abi"
-	"github.com/llmlimit/llmlimit/plugin/gate"
 	"github.com/llmlimit/llmlimit/plugin/wire"
 	"github.com/llmlimit/llmlimit/policy"
 )
@@ -103,7 +102,7 @@ func (c *call) finishError(now time.Duration) {
 	}
 }
 
-// judge gives the final verdict on a failure, and applies its remedy to the account.
+// judge gives the final verdict on a failure, and tells the pacer of a refusal.
 func (c *call) judge(now time.Duration) {
 	c.verdict, c.outcome = c.facts.Judge(&c.answer), outcomeError
 	if c.verdict.Class == policy.ClassNone {
@@ -113,7 +112,7 @@ func (c *call) judge(now time.Duration) {
 	c.noteTrouble(now)
 	c.countRefusal(c.verdict.Class, sourceUpstream, c.verdict.Reason)
 	if c.paced {
-		c.visit.Refused(now, &c.verdict, c.answer.Failure, c.advice.tell)
+		c.visit.Refused(&c.verdict, &c.answer.Limits, now)
 	}
 }
 
@@ -127,11 +126,7 @@ func (c *call) adviseOnRefusal(now time.Duration) {
 		c.advice = advice{}
 		return
 	}
-	booking := gate.Booking{Early: true}
-	if c.paced && c.verdict.Retry {
-		booking.Outlook = c.visit.Look(now)
-	}
-	c.advise(&booking, now)
+	c.adviseByProvider(now)
 }
 
 // answerExactly gives the client the final verdict, on headers that it has not seen.

@@ -48,7 +48,7 @@ type plugin struct {
 	engine *policy.Engine
 	space  *state.Space
 	ledger *limit.Ledger
-	pacer  *pace.Pacer // nil when pacing is off
+	pacer  *pace.Pacer // nil when pacing is off, and in shadow
 	queue  *gate.Queue
 	fleet  *fleet.Fleet // nil without a fleet section
 
@@ -104,7 +104,7 @@ func (p *plugin) configure(text []byte) (err error) {
 	p.waiters = map[uint32]*call{}
 	p.openQueue()
 	p.guards = !p.config.Shadow && (p.config.StreamErrors || p.engine.Overrides("status"))
-	if p.config.Pacing.Enabled {
+	if p.config.Pacing.Enabled && !p.config.Shadow {
 		p.pacer = pace.New(p.space, p.config.Pacing.MaxHold)
 	}
 	p.retryBalance = maxRetryBalance

@@ -1,13 +1,17 @@
 package filter
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/llmlimit/llmlimit/plugin/abi"
+	"github.com/llmlimit/llmlimit/plugin/bucket"
 	"github.com/llmlimit/llmlimit/plugin/gate"
+	"github.com/llmlimit/llmlimit/plugin/pace"
 	"github.com/llmlimit/llmlimit/plugin/state"
 	"github.com/llmlimit/llmlimit/plugin/wire"
 	"github.com/llmlimit/llmlimit/policy"
@@ -23,15 +27,42 @@ const (
 // advice is what a refused caller is told.
 type advice struct {
 	retry bool
+	// asSent leaves the provider's own retry headers as they came.
+	asSent bool
 	// whole is the full wait where it is known, or 0.
 	whole time.Duration
 	// tell is the wait for this try: less than whole if the client would not obey that.
 	tell time.Duration
 }
 
-// advise turns the verdict into advice. It spreads the wait so that callers do
-// not return together, and splits one that is too long for a single retry.
-func (c *call) advise(b *gate.Booking, now time.Duration) {
+// adviseByProvider works out the advice on an error of the provider's. It must
+// leave the caller no worse off than the provider's own headers would.
+func (c *call) adviseByProvider(now time.Duration) {
+	v, client := &c.verdict, c.facts.Client()
+	longest := c.longestWait()
+	if !client.Known() || client.MaxWait == 0 || client.Retries == 0 {
+		longest = bucket.Forever // the application may read the wait itself
+	}
+	var guidance pace.Guidance
+	if c.paced && v.Retry && !v.WaitIsOverride && !c.retriedByProxy {
+		waits := wire.ParseWaits(c.responseHeaders, c.host.Now())
+		inHeader := waits.RetryAfter > 0 || waits.RetryAfterMs > 0
+		guidance = c.visit.Guide(pace.Wait{Length: v.Wait, Heeded: inHeader && v.Wait <= longest, AboveCap: v.Wait > longest}, now)
+	}
+	forbidden := strings.EqualFold(c.responseHeaders.Get("x-should-retry"), "false")
+	if v.Retry && forbidden || guidance.AsSent {
+		c.advice = advice{asSent: true, retry: !forbidden, whole: roundUp(v.Wait, time.Millisecond)}
+		return
+	}
+	c.advise(&guidance.Booking, min(v.Backoff, cmp.Or(guidance.Backoff, v.Backoff)), longest, now)
+}
+
+// longestWait is the most that the client is asked to wait in one go.
+func (c *call) longestWait() time.Duration { return cmp.Or(c.facts.Client().MaxWait, safeWait) }
+
+// advise turns the verdict into advice. It spreads the wait so that callers do not return together,
+// and splits one that is above longest across retries. backoff stands in for a wait that is not known.
+func (c *call) advise(b *gate.Booking, backoff, longest, now time.Duration) {
 	v, client := &c.verdict, c.facts.Client()
 	c.advice = advice{retry: v.Retry && !c.retriedByProxy, whole: roundUp(v.Wait, time.Millisecond)}
 	switch {
@@ -41,15 +72,14 @@ func (c *call) advise(b *gate.Booking, now time.Duration) {
 		c.advice.tell = max(c.advice.whole, time.Millisecond)
 		return
 	}
-	longest := client.MaxWait
-	if longest == 0 {
-		longest = safeWait
-	}
 	// Early retries are answered here, and the last one can be held for the rest.
-	reach := min(longest, 24*time.Hour)*time.Duration(max(1, client.Retries-client.Attempt)) + b.Outlook.MaxHold
+	reach := longest
+	if longest < 24*time.Hour {
+		reach = longest*time.Duration(max(1, client.Retries-client.Attempt)) + b.Outlook.MaxHold
+	}
 	wait := v.Wait
 	if wait == 0 {
-		wait = min(v.Backoff/2+rand.N(v.Backoff/2+1), longest)
+		wait = min(backoff/2+rand.N(backoff/2+1), longest)
 	}
 	if wait > reach {
 		c.advice.retry = false
@@ -132,6 +162,7 @@ func (c *call) annotate(e editor, source string) {
 		e.set("x-llmlimit-wait-ms", milliseconds(a.whole))
 	}
 	switch {
+	case a.asSent:
 	case !c.plugin.config.Hints:
 		if source == sourceLocal && a.whole > 0 {
 			e.set("retry-after", seconds(a.whole))
@@ -146,8 +177,11 @@ func (c *call) annotate(e editor, source string) {
 			e.set("x-amz-retry-after", milliseconds(a.tell))
 		}
 	default:
-		// A wait header alone makes some clients retry.
 		e.set("x-should-retry", "false")
+		if !c.facts.Client().Known() {
+			return // it may need the wait, to know when to come back
+		}
+		// A wait header alone makes some clients retry.
 		for _, name := range [...]string{"retry-after", "retry-after-ms", "x-ms-retry-after-ms", "x-amz-retry-after"} {
 			e.remove(name)
 		}

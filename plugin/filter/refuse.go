@@ -27,15 +27,19 @@ func (c *call) refuse(d *gate.Decision, now time.Duration) {
 		reason, message = reasonQueueFull, message+" Too many calls are waiting already."
 	}
 	local := policy.Local{Class: d.Outlook.Class, Reason: reason}
-	if !d.Outlook.Guess {
-		local.Wait = max(d.Outlook.Wait, 0)
+	booking := gate.Booking{Outlook: d.Outlook}
+	if d.Gate == &c.visit {
+		booking = c.visit.Rebook(d.Outlook, now)
+	}
+	if !booking.Outlook.Guess {
+		local.Wait = max(booking.Outlook.Wait, 0)
 	}
 	c.answer = policy.Response{Status: statusTooManyRequests, Limits: wire.NoLimits(), Local: &local}
 	c.verdict = c.facts.Judge(&c.answer)
 	if c.verdict.Reason = reason; c.verdict.Class == policy.ClassNone {
 		c.verdict.Class = local.Class
 	}
-	c.advise(&gate.Booking{Outlook: d.Outlook}, now)
+	c.advise(&booking, c.verdict.Backoff, c.longestWait(), now)
 	if c.advice.retry {
 		if word := c.facts.Client().StopWord; word != "" && strings.Contains(strings.ToLower(message), word) {
 			message = "Reached the limit that x-llmlimit-reason names."

@@ -50,14 +50,7 @@ func (c *call) onResponseHeaders(end bool) types.Action {
 	c.answer.Status, c.answer.Headers = status, c.responseHeaders
 	c.answer.Limits = wire.ParseLimits(c.responseHeaders, c.provider.LimitHeaders, c.host.Now)
 	if c.paced {
-		var organization string
-		if name := c.provider.OrganizationHeader; name != "" {
-			organization = c.responseHeaders.Get(name)
-		}
-		c.visit.Answered(now, &c.answer.Limits, organization, success)
-		if success && c.retriedByProxy { // the refusals that the router hid still call for a slower pace
-			c.visit.Retried(now)
-		}
+		c.informPacer(success, now)
 	}
 	if !success {
 		c.expectRefunds(status)
@@ -83,7 +76,7 @@ func (c *call) answeredByProxy(now time.Duration) bool {
 		strings.Contains(detail, "remote_reset")) {
 		c.settle(now, chargeUsage)
 	} else {
-		c.unsend(now)
+		c.settle(now, chargeNothing)
 	}
 	return true
 }

@@ -19,7 +19,7 @@ func (c *call) askForRetries() {
 	}
 	p.retryBalance = min(p.retryBalance+p.config.Retry.Budget, maxRetryBalance)
 	attempts := min(p.config.Retry.Attempts, int(p.retryBalance))
-	if client := c.facts.Client(); attempts < 1 || client.Retries > 0 && client.SDK != unknownSDK {
+	if client := c.facts.Client(); attempts < 1 || client.Retries > 0 && client.Known() {
 		return
 	}
 	c.proxyRetries = true
@@ -27,8 +27,6 @@ func (c *call) askForRetries() {
 	c.host.SetHeader(abi.Request, "x-envoy-retriable-status-codes", "429,498,503,529")
 	c.host.SetHeader(abi.Request, "x-envoy-max-retries", strconv.Itoa(attempts))
 }
-
-const unknownSDK = "unknown"
 
 // countRetries charges the budget for what the router did.
 func (c *call) countRetries() {

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/llmlimit/llmlimit/plugin/limit"
-	"github.com/llmlimit/llmlimit/plugin/pace"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
@@ -41,18 +40,6 @@ func (c *call) settle(now time.Duration, kind charge) {
 			p.wakeAt(now, now)
 		}
 	}
-	if kind == chargeUsage && c.paced && c.usage.HasInput && c.usage.HasOutput {
-		spent := limit.Spent(&c.admission.Counts[policy.CountProvider], &c.demand, &c.usage)
-		c.visit.Spent(now, (*pace.Amounts)(spent[:len(pace.Amounts{})]))
-	}
-}
-
-// unsend refunds a call that the provider never received.
-func (c *call) unsend(now time.Duration) {
-	c.settle(now, chargeNothing)
-	if c.paced {
-		c.visit.Undo(now)
-	}
 }
 
 // cutOff settles a stream that ended before its response did.
@@ -68,6 +55,6 @@ func (c *call) cutOff(now time.Duration) {
 	case c.response == responseAwaited && c.request == requestSent:
 		c.settle(now, chargeUsage)
 	default:
-		c.unsend(now)
+		c.settle(now, chargeNothing)
 	}
 }

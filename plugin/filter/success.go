@@ -51,9 +51,7 @@ func (c *call) onSuccessBody(size int, end bool) types.Action {
 func (c *call) inspect(now time.Duration) {
 	failure := c.reader.Failure()
 	if !c.proven && (failure == nil || c.reader.HasContent()) {
-		if c.proven = true; c.paced {
-			c.visit.Succeeded(now)
-		}
+		c.proven = true
 	}
 	if failure != nil && c.answer.Failure == nil {
 		c.answer.Failure = failure

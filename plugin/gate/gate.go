@@ -1,6 +1,6 @@
 // Package gate admits calls through several gates at once, all or nothing, and
 // queues those that may wait. A gate is anything that a call must pass: one of
-// the operator's limits, or the mirror of a provider's.
+// the operator's limits, or the pacing of a provider's account.
 //
 // It never touches a stream, and imports only state and policy's types.
 package gate
@@ -42,9 +42,13 @@ type Outlook struct {
 	// Guess marks a Wait that depends on what nobody knows yet, such as when
 	// other calls will end. The call is then held for as long as it may be.
 	Guess bool
-	// RetriesLast reverses the rule that retries go before newcomers, where
-	// going first means being a probe, and risking one's last try.
-	RetriesLast bool
+	// Advisory lets a call that cannot be held pass, rather than be refused.
+	Advisory bool
+	// Overtake, if not 0, lets a new call go before all that wait for longer, if it is then served within this time.
+	Overtake time.Duration
+
+	// overtakes is the queue's finding on that.
+	overtakes bool
 }
 
 // Hopeless reports whether waiting cannot help.
@@ -78,6 +82,8 @@ type Ticket struct {
 
 	standing Standing
 	known    bool // standing has been asked for
+	// hurried means that the call can wait no more, so advisory gates let it pass.
+	hurried bool
 
 	// While the call waits:
 	line     *line
@@ -89,7 +95,7 @@ type Ticket struct {
 
 // Reset readies a ticket for another set of gates.
 func (t *Ticket) Reset() {
-	t.Gates, t.known = t.Gates[:0], false
+	t.Gates, t.known, t.hurried = t.Gates[:0], false, false
 }
 
 func (t *Ticket) stand() *Standing {

@@ -8,7 +8,7 @@ import (
 )
 
 // rank orders waiting calls, across workers too: by priority, then fairly among
-// tenants, then by arrival. precedence is negative for retries that go last.
+// tenants, then by arrival. precedence is 1 for a call that has overtaken the line.
 type rank struct {
 	priority, precedence int32
 	// turn is a start tag of fair queueing: each of a tenant's waiting calls
@@ -36,7 +36,7 @@ type line struct {
 	tickets []*Ticket     // in rank order
 	total   time.Duration // the sum of their spans
 	// drift is how the spans have changed since their calls joined, as they do when
-	// a mirror learns what calls cost.
+	// pacing learns the rate.
 	drift     float64
 	sampledAt time.Duration
 	due       time.Duration // when to try the head again

@@ -65,6 +65,22 @@ func (q *Queue) Admit(t *Ticket, now time.Duration) Decision {
 	if d.Outcome == Hold {
 		q.join(t, &d, now)
 	}
+	if d.QueueFull {
+		return q.dismiss(t, d, now)
+	}
+	return d
+}
+
+// dismiss gives the final decision on a call that has no place in a line.
+func (q *Queue) dismiss(t *Ticket, d Decision, now time.Duration) Decision {
+	full := d.QueueFull
+	if d.Outlook.Advisory {
+		t.hurried = true
+		d = q.try(t, now)
+	}
+	if d.Outcome != Pass {
+		d.Outcome, d.QueueFull = Refuse, full
+	}
 	return d
 }
 
@@ -103,13 +119,16 @@ func (q *Queue) survey(t *Ticket, now time.Duration) Decision {
 			return Decision{Outcome: Refuse, Gate: g, Outlook: o}
 		}
 		if o.MaxHold > 0 {
-			o.Wait += q.ahead(t, &o, now)
+			o.Wait += q.place(t, &o, now)
 		}
-		if o.Wait <= 0 {
+		if o.Wait <= 0 || o.Advisory && t.hurried {
 			continue
 		}
 		outcome := Hold
 		if left := t.holdUntil(&o) - now; left <= 0 || !o.Guess && (o.Wait > left || q.keptForLarger(t, &o, now)) {
+			if o.Advisory {
+				continue
+			}
 			outcome = Refuse
 			q.noteTurnedAway(t, &o, now)
 		}
@@ -129,7 +148,7 @@ func (q *Queue) keptForLarger(t *Ticket, o *Outlook, now time.Duration) bool {
 }
 
 func (q *Queue) noteTurnedAway(t *Ticket, o *Outlook, now time.Duration) {
-	if l := q.lines[o.Line]; l != nil && t.line == nil && o.Wait > o.MaxHold && o.Span <= o.MaxHold/2 &&
+	if l := q.lines[o.Line]; l != nil && t.line == nil && o.Overtake == 0 && o.Wait > o.MaxHold && o.Span <= o.MaxHold/2 &&
 		(o.Span >= l.largest || now >= l.largestUntil) {
 		l.largest, l.largestUntil = o.Span, now+4*o.MaxHold
 	}
@@ -140,6 +159,18 @@ func (t *Ticket) holdUntil(o *Outlook) time.Duration {
 		return t.Arrived
 	}
 	return t.Arrived + min(o.MaxHold, t.stand().Patience)
+}
+
+// place decides whether t overtakes the line at a gate, and returns the refill time needed by the calls before it.
+func (q *Queue) place(t *Ticket, o *Outlook, now time.Duration) time.Duration {
+	if o.Overtake > 0 && t.line == nil {
+		o.overtakes = true
+		if ahead := q.ahead(t, o, now); o.Wait+ahead <= o.Overtake {
+			return ahead
+		}
+		o.overtakes = false
+	}
+	return q.ahead(t, o, now)
 }
 
 // ahead returns the refill time needed by the calls that go before t at a gate.

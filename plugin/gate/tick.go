@@ -58,8 +58,9 @@ func (q *Queue) step(l *line, now time.Duration) (*Ticket, Decision) {
 	case d.Outcome == Pass:
 		q.remove(head, now, head)
 	case d.Outcome == Refuse || head.deadline == displaced:
-		d.Outcome, d.QueueFull = Refuse, head.deadline == displaced
+		d.QueueFull = head.deadline == displaced
 		q.Leave(head, now)
+		d = q.dismiss(head, d, now)
 	case d.Outlook.Line != l.id:
 		q.join(head, &d, now)
 		return nil, d
@@ -87,7 +88,8 @@ func (q *Queue) expire(l *line, now time.Duration) (*Ticket, Decision) {
 		q.Leave(t, now)
 		d := q.try(t, now)
 		if d.Outcome != Pass {
-			d.Outcome, d.QueueFull = Refuse, t.deadline == displaced
+			d.QueueFull = t.deadline == displaced
+			d = q.dismiss(t, d, now)
 		}
 		return t, d
 	}

@@ -10,8 +10,8 @@ import (
 func (q *Queue) rank(t *Ticket, o *Outlook, now time.Duration) rank {
 	s := t.stand()
 	r := rank{priority: int32(min(max(s.Priority, -1<<30), 1<<30)), arrived: t.Arrived}
-	if o.RetriesLast {
-		r.precedence = -int32(min(s.Attempt, 2))
+	if o.overtakes {
+		r.precedence = 1
 	}
 	var next turns
 	state.Load(q.turns, q.turnID(t, o, r), now, &next)

@@ -1,0 +1,139 @@
+package simulate
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/llmlimit/llmlimit/internal/provider"
+)
+
+// fate is what became of one group's calls, in one run or several.
+type fate struct {
+	calls, served, thrownAway int
+	// latencies are of the calls that were served, and failures the times to the others' first failure.
+	latencies, failures []time.Duration
+}
+
+// add counts the calls that ended while arrivals went on, so a backlog that drains afterwards earns nothing.
+func (f *fate) add(run *Run, g *Group, excused func(index int) bool) {
+	index := -1
+	for _, c := range run.Calls {
+		if c.Group != g.Name {
+			continue
+		}
+		if index++; excused(index) {
+			continue
+		}
+		f.calls++
+		if c.Ended > g.For {
+			continue
+		}
+		f.thrownAway += c.ThrownAway()
+		if c.Succeeded {
+			f.served, f.latencies = f.served+1, append(f.latencies, c.Ended-c.Arrived)
+		}
+		if !c.Succeeded || c.FellBack > 0 {
+			f.failures = append(f.failures, cmp.Or(c.FellBack, c.Ended)-c.Arrived)
+		}
+	}
+}
+
+func median(times []time.Duration) time.Duration {
+	if len(times) == 0 {
+		return 0
+	}
+	return slices.Sorted(slices.Values(times))[len(times)/2]
+}
+
+// harm says how a group is worse off with the filter, or returns "".
+func harm(g *Group, without, with *fate) string {
+	retriesOff := g.Retries != nil && *g.Retries == 0 && !g.Bypass
+	switch before, after := median(without.latencies), median(with.latencies); {
+	case float64(with.served) < 0.97*float64(without.served):
+		return fmt.Sprintf("%d served, against %d", with.served, without.served)
+	case after > before+3*time.Second && float64(with.served) < 1.02*float64(without.served):
+		return fmt.Sprintf("median latency %v, against %v, for %d served against %d", after, before, with.served, without.served)
+	case float64(with.thrownAway-without.thrownAway) > 0.02*float64(with.calls):
+		return fmt.Sprintf("%d answers of %d calls thrown away, against %d", with.thrownAway, with.calls, without.thrownAway)
+	// The filter cannot make a provider refuse sooner.
+	case retriesOff && median(with.failures) > max(1500*time.Millisecond, median(without.failures)+time.Second):
+		return fmt.Sprintf("a failure takes %v, against %v", median(with.failures), median(without.failures))
+	}
+	return ""
+}
+
+// metSpentQuota finds a group's calls that the provider refused for a quota. The
+// filter stops their retries by design, although another backend might serve them.
+func metSpentQuota(run *Run, g *Group) func(index int) bool {
+	var met []bool
+	for _, c := range run.Calls {
+		if c.Group == g.Name {
+			met = append(met, !g.Fallback && slices.ContainsFunc(c.Tries, func(t *Try) bool {
+				return slices.ContainsFunc(t.Trips, func(trip *Trip) bool { return trip.Refusal == provider.Quota })
+			}))
+		}
+	}
+	return func(index int) bool { return met[index] }
+}
+
+// harms runs a workload on some seeds, with and without the filter, and judges each group's totals.
+func harms(t *testing.T, w *Workload, config string, firstSeed, runs uint64) (found []string) {
+	t.Helper()
+	without, with := make([]fate, len(w.Callers)), make([]fate, len(w.Callers))
+	for seed := firstSeed; seed < firstSeed+runs; seed++ {
+		o := runSeed(t, w, Options{Seed: seed, Plugin: config})
+		for i := range w.Callers {
+			g := &w.Callers[i]
+			excused := metSpentQuota(o.Run, g)
+			without[i].add(o.without(), g, excused)
+			with[i].add(o.Run, g, excused)
+		}
+	}
+	for i := range w.Callers {
+		if text := harm(&w.Callers[i], &without[i], &with[i]); text != "" {
+			found = append(found, w.Callers[i].Name+": "+text)
+		}
+	}
+	return found
+}
+
+// retrials is how many fresh seeds decide a workload that looks worse on its own. Once the filter
+// has moved one call, chance gives later room to other calls, and a small group's count moves by over 3%.
+const retrials = 24
+
+// TestNeverWorse draws one workload for each kind of upstream. LLMLIMIT_WORKLOADS draws more:
+//
+//	LLMLIMIT_WORKLOADS=1200 go test ./internal/simulate -run NeverWorse -timeout 3h -v | tail -4
+func TestNeverWorse(t *testing.T) {
+	t.Parallel()
+	count, err := strconv.ParseUint(cmp.Or(os.Getenv("LLMLIMIT_WORKLOADS"), strconv.Itoa(len(upstreamKinds))), 10, 32)
+	if err != nil {
+		t.Fatal("LLMLIMIT_WORKLOADS must be a whole number")
+	}
+	var retried, worse atomic.Int64
+	t.Cleanup(func() {
+		t.Logf("%d workloads, %d run again on %d seeds, %d worse with the filter", count, retried.Load(), retrials, worse.Load())
+	})
+	for seed := range count {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			w := randomWorkload(seed)
+			first := harms(t, w, "", seed, 1)
+			if first == nil {
+				return
+			}
+			retried.Add(1)
+			t.Logf("%s: on one seed, %v", w.Title, first)
+			if found := harms(t, w, "", 1<<32+seed*retrials, retrials); found != nil {
+				worse.Add(1)
+				t.Errorf("WORSE (%d) %s: %v", seed, w.Title, found)
+			}
+		})
+	}
+}

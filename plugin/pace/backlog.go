@@ -1,0 +1,49 @@
+package pace
+
+import "time"
+
+const (
+	// A backlog that still grows after this long is overdemand.
+	overdemandAfter = 16 * time.Second
+	// So is one that still grows after longestBurst, once it would take largestBacklog to serve.
+	longestBurst, largestBacklog = 8 * time.Second, 9 * time.Second
+	// A burst shows itself within this time, by outrunning the provider at burstLoad times its rate.
+	briefly = 2 * time.Second
+	// New calls that take more than this share of the rate leave too little for those that wait.
+	fullLoad = 0.85
+)
+
+// backlog follows how far new calls have outrun the provider. A burst makes it jump
+// and then fall. Under overdemand it keeps rising, and waiting only delays the failures.
+type backlog struct {
+	// size is in the estimate's units, as of at. It has been above 0 since since, and at most peak.
+	size, peak float64
+	at, since  time.Duration
+	// burst means that pacing has met one.
+	burst bool
+}
+
+// arrive adds a new call, and reports whether the demand is lasting.
+func (b *backlog) arrive(cost float64, e *estimate, now time.Duration) (lasting bool) {
+	rate := e.rate * e.hope()
+	if !e.closed(now) {
+		b.size -= fullLoad * rate * max(now-b.at, 0).Seconds()
+	}
+	if b.size <= 0 {
+		b.size, b.peak, b.since = 0, 0, now
+	}
+	b.size, b.at = b.size+cost, now
+	b.peak = max(b.peak, b.size)
+	age := now - b.since
+	steep := b.size > burstLoad*rate*max(age, time.Second).Seconds()
+	b.burst = b.burst || steep && b.size >= leastBurst*e.typical
+	switch {
+	case b.size < b.peak:
+		return false
+	case age > overdemandAfter, age > longestBurst && b.size > rate*largestBacklog.Seconds():
+		return true
+	}
+	// Pacing can waste capacity where it is not lossless, and calls that wait for the next window take
+	// others' places in it. Only a burst or an outage is worth that.
+	return (!e.lossless() || e.closed(now)) && !e.outage() && age > briefly && !steep
+}

@@ -1,0 +1,93 @@
+package pace
+
+import (
+	"time"
+
+	"github.com/llmlimit/llmlimit/plugin/gate"
+)
+
+// ownBackoff is about what SDKs wait before a first retry when they are told nothing. It doubles with each try.
+const ownBackoff = 600 * time.Millisecond
+
+// Wait is the wait that goes with a provider's refusal.
+type Wait struct {
+	// Length is 0 if none is known.
+	Length time.Duration
+	// Heeded means that the client would obey it with no help: it is in a retry header, and within the client's cap.
+	Heeded bool
+	// AboveCap means that it would have to be split across retries.
+	AboveCap bool
+}
+
+// Guidance says how to advise a refused caller.
+type Guidance struct {
+	// AsSent leaves the caller to what the provider's own headers make it do.
+	AsSent bool
+	// Backoff, if not 0, bounds the wait where none is known.
+	Backoff time.Duration
+	// Booking asks for an appointment. Its Line is zero if there is to be none.
+	Booking gate.Booking
+}
+
+// Guide is for a call that the provider has refused. Where a wait is not heeded, the SDK retries
+// within a second or so. Making it wait longer helps only if that retry would have been refused.
+func (v *Visit) Guide(wait Wait, now time.Duration) Guidance {
+	v.read(now)
+	p, h := &v.pool, &v.pool.history
+	pacing, bursting := p.pacing(now), h.traffic.bursting()
+	busy := h.traffic.acceptedRate(now) >= busyRate
+	learned := v.learnedPatience(now)
+	if p.aside(now) || learned > 0 || !pacing && !bursting && h.frequent() {
+		// The demand is lasting, or the caller may have a deadline that it would not live to see an appointment within.
+		return Guidance{AsSent: !wait.Heeded}
+	}
+	g := Guidance{Booking: v.booking(now)}
+	if busy || pacing {
+		g.Backoff = ownBackoff << min(v.attempt(), 4)
+	}
+	switch {
+	case wait.Heeded:
+	case wait.Length > 2*roundedWait && !wait.AboveCap && !p.backlog.burst && !bursting && h.refusingFor(now) > time.Second:
+		g.AsSent = true // calls that waited for the next window would take others' places in it
+	case pacing:
+	case wait.Length > ownBackoff && h.sporadic(now), wait.AboveCap && busy && h.recent() <= 1:
+		g.AsSent = true // the next try may well meet a backend that accepts it
+	case wait.Length == 0 && busy && h.recent() > 1 && v.client().HidesRetries:
+		g.AsSent = true // the client knows which try it is on, and how far to back off
+	}
+	return g
+}
+
+// booking spreads callers at the rate at which the provider accepts them.
+func (v *Visit) booking(now time.Duration) gate.Booking {
+	e := &v.pool.estimate
+	o := gate.Outlook{
+		Line:    v.pacer.space.Hash(v.poolID).Number(int64(v.call.Priority)).ID(),
+		MaxHold: v.holdWithin(v.client().Timeout),
+	}
+	if v.pool.pacing(now) && e.accepting {
+		o.Span = e.refillTime(e.costOf(&v.call.Reserved))
+	}
+	// An appointment cannot be taken back, so a rate that is only stated is not relied on where a hold can do the job.
+	if !e.measured && o.MaxHold > 10*time.Second {
+		o.Span /= 8
+	}
+	return gate.Booking{Outlook: o, Early: true}
+}
+
+// Rebook returns the booking for a call that was refused here with the given outlook.
+func (v *Visit) Rebook(refused gate.Outlook, now time.Duration) gate.Booking {
+	if refused.Line != v.poolID {
+		return gate.Booking{Outlook: refused}
+	}
+	b := v.booking(now)
+	switch {
+	case refused.Guess:
+		b.Outlook.Wait = time.Second
+	case v.attempt() > 0:
+		b.Outlook.Wait = refused.Wait
+	default: // its retry can be held for most of the wait, and released as soon as there is room
+		b.Outlook.Wait = max(refused.Wait-b.Outlook.MaxHold, min(refused.Wait, time.Second))
+	}
+	return b
+}

@@ -1,0 +1,129 @@
+package pace
+
+import (
+	"math/bits"
+	"time"
+)
+
+const (
+	// leastRun refusals in a row show a limit, on an account that is seldom refused.
+	leastRun = 3
+	// runAgainstFigures more are needed where the provider's figures show room.
+	runAgainstFigures = 3
+	// roomLife is how long an answer that showed ample room speaks against a refusal's figures.
+	roomLife = 10 * time.Second
+	// roundedWait is how much too long a stated wait can be, as retry-after is in whole seconds.
+	roundedWait = time.Second
+)
+
+// history is the fate of a pool's latest calls, which are numbered as they are sent.
+// A call counts as accepted until it is refused: a refusal comes at once, and an answer can take minutes.
+type history struct {
+	sent uint64
+	// Bit n of refused is for call number newest-n, and newest is the last call to be refused.
+	// retried marks those of them that were retries.
+	newest, refused, retried uint64
+	// refusedAt is when a refusal last came back, and roundTrip how long refusals take.
+	refusedAt, roundTrip time.Duration
+	// refusingSince is when refusals last began after a pause.
+	refusingSince time.Duration
+	// roomAt is when the last call was sent whose answer showed ample room.
+	roomAt time.Duration
+
+	// acceptedInWait counts the calls that were accepted although a refusal had said to wait until waitEnds.
+	waitEnds       time.Duration
+	acceptedInWait int32
+
+	traffic traffic
+}
+
+// send numbers a call. inWait says that it goes within a wait that was stated to another.
+func (h *history) send(now time.Duration) (number uint64, inWait bool) {
+	h.traffic.send(now)
+	inWait = now < h.waitEnds
+	if inWait {
+		h.acceptedInWait++
+	}
+	h.sent++
+	return h.sent, inWait
+}
+
+func (h *history) add(r *refusal, now time.Duration) {
+	if r.number > h.newest {
+		h.refused <<= r.number - h.newest
+		h.retried <<= r.number - h.newest
+		h.newest = r.number
+	}
+	h.refused |= 1 << (h.newest - r.number)
+	if r.retry {
+		h.retried |= 1 << (h.newest - r.number)
+	}
+	h.traffic.refuse()
+
+	if now-h.refusedAt > longMemory {
+		h.refusingSince = now
+	}
+	took := now - r.sentAt
+	if now-h.refusedAt > time.Minute {
+		h.roundTrip, h.acceptedInWait = took, 0
+	}
+	h.refusedAt, h.roundTrip = now, h.roundTrip+(took-h.roundTrip)/8
+	if r.inWait {
+		h.acceptedInWait = max(h.acceptedInWait-1, 0)
+	}
+	h.waitEnds = now + r.wait - roundedWait
+	if r.wait == 0 {
+		h.waitEnds = now + time.Second
+	}
+}
+
+// settleTime is how long a call must go unrefused to count as accepted.
+func (h *history) settleTime() time.Duration {
+	const least, most = 150 * time.Millisecond, 5 * time.Second
+	return min(max(3*h.roundTrip, least), most)
+}
+
+// runAround returns how many first tries were refused with no call accepted between them and the given one.
+func (h *history) runAround(number uint64) int {
+	at := h.newest - number
+	if at >= 64 {
+		return 0
+	}
+	older, newer := bits.TrailingZeros64(^(h.refused >> at)), bits.LeadingZeros64(^(h.refused << (64 - at)))
+	run := (uint64(1)<<(older+newer) - 1) << (int(at) - newer)
+	return bits.OnesCount64(run &^ h.retried)
+}
+
+// corroborates reports whether the latest refusal is evidence of a limit that other calls would meet.
+func (h *history) corroborates(r *refusal, now time.Duration) bool {
+	showedRoom := r.figures.evidence == showsRoom || h.roomAt != 0 && now-h.roomAt < roomLife
+	if r.figures.evidence >= showsLimit && !showedRoom && h.recent() >= 2 {
+		return true
+	}
+	// The more calls are refused here and there, the longer a run must be not to be chance.
+	run := h.runAround(r.number)
+	needed := leastRun + (bits.OnesCount64(h.refused&^h.retried)-run)/3
+	if showedRoom {
+		needed += runAgainstFigures
+	}
+	return run >= needed
+}
+
+// recent counts the refused first tries among the eight calls up to the last that was refused.
+func (h *history) recent() int { return bits.OnesCount8(uint8(h.refused &^ h.retried)) }
+
+func (h *history) refusingFor(now time.Duration) time.Duration {
+	if now-h.refusedAt > longMemory {
+		return 0
+	}
+	return now - h.refusingSince
+}
+
+// frequent reports whether an eighth of the latest calls were refused.
+func (h *history) frequent() bool { return bits.OnesCount64(h.refused) >= 8 }
+
+// sporadic reports whether the provider has lately accepted calls just after refusing others.
+// What a refusal says of waiting is then little guide to the next try.
+func (h *history) sporadic(now time.Duration) bool {
+	return h.acceptedInWait >= 2 && now-h.refusedAt < time.Minute
+}

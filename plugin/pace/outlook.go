@@ -1,0 +1,137 @@
+package pace
+
+import (
+	"time"
+
+	"github.com/llmlimit/llmlimit/plugin/gate"
+	"github.com/llmlimit/llmlimit/policy"
+)
+
+const (
+	// promptWait is the longest hold of a first try that its SDK may repeat. With a refusal's
+	// round trip, an application that has turned retries off learns of a failure within a second.
+	promptWait = 900 * time.Millisecond
+)
+
+// steerable reports whether the client is known to retry when a header tells it to.
+func (v *Visit) steerable() bool {
+	client := v.client()
+	return client.Known() && client.Retries > 0 && client.MaxWait > 0
+}
+
+// stake is what the refusal of a try would cost.
+type stake uint8
+
+const (
+	aRetry stake = iota
+	// onlyTry is that of a client that never retries, or is not known to.
+	onlyTry
+	lastRetry
+)
+
+func (v *Visit) stake() stake {
+	switch client, attempt := v.client(), v.attempt(); {
+	case attempt == 0 && (client.Retries == 0 || !client.Known()):
+		return onlyTry
+	case attempt >= client.Retries:
+		return lastRetry
+	}
+	return aRetry
+}
+
+func (v *Visit) spaced(now time.Duration) bool {
+	return !v.pool.spacing.calm && !v.pool.aside(now) && v.client().Retries == 0
+}
+
+// outlook decides by the pool as last read. The zero wait and hold let a call pass any line.
+func (v *Visit) outlook(now time.Duration) gate.Outlook {
+	o := gate.Outlook{Line: v.poolID, Class: futileClasses[v.retry.futile]}
+	pacing := v.pool.pacing(now)
+	if o.Hopeless() || !pacing && !v.delayed && now >= v.retry.notBefore && !v.spaced(now) {
+		return o
+	}
+	learned := v.learnedPatience(now)
+	hold := min(v.holdWithin(v.client().Timeout), v.holdWithin(learned))
+	switch {
+	case v.delayed && learned > 0 && now-v.call.Arrived > max(learned-v.pool.answerTime, hold+promptWait):
+		// The caller would hang up before its answer, which would still be paid for.
+		o.Wait, o.Guess = time.Second, true
+	case now < v.retry.notBefore:
+		o.Line, o.Wait, o.MaxHold = v.requestID(), v.retry.notBefore-now, hold // nobody else queues behind it
+	case pacing:
+		v.pace(&o, hold, now)
+		// A caller with a deadline of its own may not live to see an appointment.
+		o.Advisory = !v.pool.probes.confirmed() || !v.pool.ranked(now) && (learned > 0 || v.stake() != aRetry || !v.steerable())
+	case v.spaced(now):
+		s := &v.pool.spacing
+		o.Wait, o.Span, o.MaxHold, o.Guess, o.Advisory = s.next-now, s.gap, hold, true, true
+	}
+	return o
+}
+
+// pace fills in the outlook of a call that meets the estimate.
+func (v *Visit) pace(o *gate.Outlook, hold, now time.Duration) {
+	p, e := &v.pool, &v.pool.estimate
+	stake, firstTry, cost := v.stake(), v.attempt() == 0, e.costOf(&v.call.Reserved)
+	fitsIn, probeIn := e.wait(cost, now), p.probes.due(stake)-now
+	if stake == aRetry && now < p.clearAt { // on the way, it must not pass a last retry and take its room
+		fitsIn, probeIn = max(fitsIn, p.clearAt-now), max(probeIn, p.clearAt-now)
+	}
+	if fitsIn > 0 && probeIn <= 0 || firstTry && !v.delayed && v.futileToHold(now) {
+		return
+	}
+	o.Wait, o.Span, o.MaxHold = fitsIn, e.refillTime(cost), hold
+	if stake == lastRetry || stake == onlyTry && now-v.call.Arrived > promptWait {
+		// Accepted probes were not charged, and may have used the margin.
+		o.Wait += e.margin() + time.Duration(min(p.probes.run, safeRun))*e.callTime()
+	}
+	if v.delayed {
+		o.Wait = min(o.Wait, max(probeIn, min(fitsIn, 0)))
+	}
+	if firstTry && v.steerable() {
+		o.MaxHold = min(hold, promptWait)
+	}
+	if firstTry {
+		o.Overtake = promptWait
+	}
+	if e.overloaded {
+		o.Class = policy.ClassOverload
+	}
+	switch {
+	case e.measured && p.probes.run < safeRun:
+	case !firstTry || v.delayed || !e.accepting:
+		o.Guess = true
+	case stake == onlyTry:
+		o.Span = e.refillTime(cost / e.hope())
+	}
+}
+
+// futileToHold reports whether a first try would have to wait too long even with nobody before it.
+// It then goes upstream as it would with no filter, and gets the provider's own answer.
+func (v *Visit) futileToHold(now time.Duration) bool {
+	e := &v.pool.estimate
+	if !v.steerable() {
+		// Where steady demand has used a window up, calls that waited for the next would take others' places in it.
+		return !v.pool.backlog.burst && !e.overloaded && e.closed(now)
+	}
+	if v.pool.ranked(now) {
+		return !e.accepting
+	}
+	return e.evidence < showsLimit || !e.accepting || max(e.paid-now, 0)+e.refillTime(e.typical/e.hope()) > promptWait
+}
+
+// Explain implements gate.Gate.
+func (v *Visit) Explain() (reason, message string) {
+	switch e := &v.pool.estimate; {
+	case v.retry.futile == spentQuota:
+		return "remembered", "The provider has just said that this account's quota is spent. Check its plan and billing details."
+	case v.retry.futile == oversize:
+		return "remembered", "The provider has just refused this request as too large for the account's rate limit."
+	case v.retry.notBefore > v.readAt:
+		return "early_retry", "The wait that the provider asked of this call is not over."
+	case e.overloaded:
+		return "pacing", "The provider is overloaded."
+	}
+	return "pacing", "The provider is refusing this account's calls, and others are waiting for it."
+}
+

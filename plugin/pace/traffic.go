@@ -1,0 +1,40 @@
+package pace
+
+import "time"
+
+const (
+	// The times over which calls are counted, for the present and for the recent past.
+	shortMemory, longMemory = time.Second, 5 * time.Second
+	// A burst is at least this many calls in a second, at burstLoad times the recent rate.
+	leastBurst, burstLoad = 6, 2
+	// busyRate, in calls a second, means that a call or two have been accepted in the last few seconds.
+	busyRate = 0.3
+)
+
+// traffic is fading counts of a pool's calls, as of at.
+type traffic struct {
+	// present and recent count the calls that were sent, and accepted those of the recent that were not refused.
+	present, recent, accepted float32
+	at                        time.Duration
+}
+
+func faded(count float32, memory, elapsed time.Duration) float32 {
+	return count * float32(memory) / float32(memory+max(elapsed, 0))
+}
+
+func (t *traffic) send(now time.Duration) {
+	elapsed := now - t.at
+	*t = traffic{faded(t.present, shortMemory, elapsed) + 1, faded(t.recent, longMemory, elapsed) + 1, faded(t.accepted, longMemory, elapsed) + 1, now}
+}
+
+func (t *traffic) refuse() { t.accepted = max(t.accepted-1, 0) }
+
+// acceptedRate is in calls a second. It is too high while refusals are still on their way.
+func (t *traffic) acceptedRate(now time.Duration) float64 {
+	return float64(faded(t.accepted, longMemory, now-t.at)) / longMemory.Seconds()
+}
+
+// bursting reports whether the latest call was part of a burst.
+func (t *traffic) bursting() bool {
+	return t.present >= leastBurst && t.present/float32(shortMemory) >= burstLoad*t.recent/float32(longMemory)
+}
