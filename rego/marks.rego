@@ -2,21 +2,19 @@
 package llmlimit.marks
 
 import data.llmlimit.identify
+import data.llmlimit.quotations
 import data.llmlimit.tables
 import data.llmlimit.text
 
-# Characters. A cause is stated early, and this bounds the cost of a message that echoes a prompt.
-longest_reading := 2000
-
 # The arguments are all strings and numbers, so the filter remembers the result.
 # `detail` is a code from elsewhere than the error's own code and type.
-reason(provider, status, detail, code, type, words) := best_evidence(row, implied, meanings, hints, opening) if {
-	opening := substring(words, 0, longest_reading)
+reason(provider, status, detail, code, type, words) := best_evidence(row, implied, meanings, hints, own) if {
 	row := identify.row(provider)
 	codes := [replace(lower(mark), "-", "_") | some mark in [detail, code, type]]
 	meanings := [meaning(row, mark) | some mark in codes]
 	hints := [hint(status, mark) | some mark in codes; not meaning(row, mark)]
 	implied := implied_status(status, array.concat(meanings, hints))
+	own := quotations.own_words(implied, substring(words, 0, quotations.longest_reading))
 }
 
 best_evidence(row, status, meanings, hints, words) := found if {

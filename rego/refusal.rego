@@ -4,6 +4,7 @@ package llmlimit.refusal
 import data.llmlimit.details
 import data.llmlimit.identify
 import data.llmlimit.marks
+import data.llmlimit.quotations
 import data.llmlimit.tables
 import data.llmlimit.text
 import data.llmlimit.waits
@@ -88,9 +89,11 @@ quota_reason := found if {
 
 by_figures := "zero-limit" if {
 	input.response.error.limit == 0
+	not quotations.hides_figures(words)
 } else := "too-large" if {
 	not input.response.error.fits # Spares the usual throttle a figure that never recurs.
 	input.response.error.requested > input.response.error.limit
+	not quotations.hides_figures(words)
 }
 
 by_headers := "zero-limit" if {

@@ -1,6 +1,8 @@
 # How long to wait after a refusal.
 package llmlimit.waits
 
+import data.llmlimit.quotations
+
 minute_ms := 60000
 
 # A throttle with a longer wait is a quota in all but name.
@@ -31,7 +33,12 @@ named_ms := ms if {
 
 default message_ms := 0
 
-message_ms := input.response.waits.message
+message_ms := input.response.waits.message if not quotes_figures
+
+quotes_figures if {
+	input.response.waits.message
+	quotations.hides_figures(input.response.error.words)
+}
 
 default details_ms := 0
 
