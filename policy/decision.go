@@ -12,7 +12,8 @@ import (
 type Provider struct {
 	Name string
 	// NeedsModel marks a guess from a path that other services use too, such as
-	// /v1/messages. The call counts as an LLM call only if its path or its body may name a model.
+	// /v1/messages. The call counts as an LLM call only if its path names a model,
+	// or its body has the shape of that API.
 	NeedsModel bool
 	// Credentials lists the headers that can hold the key, in the order that the provider prefers.
 	Credentials []string

@@ -103,7 +103,7 @@ func endpointsTable(t *testing.T) string {
 	table := heading("An LLM call", "Endpoints")
 	for _, kind := range [][2]string{
 		{"path", "Always"},
-		{"model", "If it names a model, or comes from an LLM client"},
+		{"model", "If its body has that API's shape, or it comes from an LLM client"},
 		{"client", "If it comes from an LLM client"},
 	} {
 		names := slices.DeleteFunc(sortedKeys(endpoints), func(name string) bool { return endpoints[name].Evidence != kind[0] })

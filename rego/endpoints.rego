@@ -2,8 +2,8 @@
 # endpoint from the method and path.
 #
 #   evidence   "path":   only LLM servers have this path.
-#              "model":  other services have it too, so the call must name a model
-#                        or come from an LLM client.
+#              "model":  other services have it too, so the body must have the API's shape,
+#                        the path name a model, or the call come from an LLM client.
 #              "client": the call must come from an LLM client.
 #   path_marks Other services name a model in this path too, so it must also hold
 #              one of these, unless the call comes from an LLM client.

@@ -53,6 +53,16 @@ func (c *call) confirmed() bool {
 	return !c.provider.NeedsModel || c.facts.Target.Model != "" || c.admission != nil
 }
 
+// admitUnfinished gives a body that cannot be held whole its last chance to wait,
+// unless nothing so far shows that it is an LLM call.
+func (c *call) admitUnfinished(now time.Duration) gate.Outcome {
+	if !c.confirmed() && !c.skimmer.Fits(c.demand.Endpoint) {
+		c.request = requestStreaming
+		return gate.Pass
+	}
+	return c.admitOnEstimate(now)
+}
+
 func (c *call) onRequestHeaders(end bool) types.Action {
 	p, target := c.plugin, &c.facts.Target
 	c.demand.Endpoint, c.length = target.Endpoint, contentLength(c.requestHeaders)
@@ -117,7 +127,7 @@ func (c *call) stopGathering(now time.Duration) {
 	if c.read == 0 && p.install == installUnknown && p.number(requestSizeSoFar) > c.sizeAtPause {
 		p.learnInstall(installSingle)
 	}
-	if c.read == 0 || c.admitOnEstimate(now) == gate.Pass {
+	if c.read == 0 || c.admitUnfinished(now) == gate.Pass {
 		c.resumeRequest()
 	}
 }
@@ -176,7 +186,7 @@ func (c *call) gatherChunk(size int, replayed bool) types.Action {
 	c.plugin.endHold(&c.requestHold)
 	if replayed && c.length < 0 {
 		c.request = requestStreaming
-	} else if c.admitOnEstimate(now) != gate.Pass {
+	} else if c.admitUnfinished(now) != gate.Pass {
 		return abi.ActionHoldChunk
 	}
 	c.headersHeld = false
@@ -187,7 +197,7 @@ func (c *call) gatherChunk(size int, replayed bool) types.Action {
 func (c *call) onRequestEnd() types.Action {
 	c.plugin.endHold(&c.requestHold)
 	c.describe(c.skimmer.Finish())
-	if !c.confirmed() && !c.skimmer.MayNameModel() {
+	if !c.confirmed() && !c.skimmer.Fits(c.demand.Endpoint) && !c.skimmer.Unreadable() {
 		c.request, c.response = requestSent, responseDone
 		return types.ActionContinue
 	}

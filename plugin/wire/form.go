@@ -109,6 +109,7 @@ func (f *formReader) endLine(s *RequestSkimmer) {
 		// Servers also disagree on a part that is named twice, or whose name is encoded.
 		s.request.Doubtful = s.request.Doubtful || f.node != nil || names != 1 || encodedNames > 0 || len(f.buf) == maxValue
 		f.node, f.file = requestSchema.member([]byte(field), head([]byte(field))), files > 0
+		s.json.features |= f.node.proves
 	}
 	f.buf = f.buf[:0]
 }

@@ -47,25 +47,25 @@ const (
 
 var (
 	outputOptions = members{
-		"max_tokens max_completion_tokens max_output_tokens max_new_tokens":         value(tagMaxTokens),
-		"max_tokens_to_sample max_token_count max_gen_len tokens_to_generate":       value(tagMaxTokens),
+		"max_tokens max_completion_tokens max_output_tokens max_new_tokens":         value(tagMaxTokens).proving(hasOutputLimit),
+		"max_tokens_to_sample max_token_count max_gen_len tokens_to_generate":       value(tagMaxTokens).proving(hasOutputLimit),
 		"n best_of candidate_count sample_count number_of_images num_generations":   value(tagChoices),
 		"tools functions tool_config response_format response_schema output_config": schemaText,
 		"response_json_schema output_format":                                        schemaText,
 	}
 	// Any member that is not listed counts as part of the prompt.
-	requestSchema = (&node{rest: anyText}).with(outputOptions, members{
-		"model":  value(tagModel),
+	requestSchema = (&node{rest: anyText}).with(outputOptions, promptMembers, members{
+		"model":  value(tagModel).proving(hasModel),
 		"stream": value(tagStream),
 		"pages":  value(tagPage),
 
 		"agent_id assistant_id": value(tagAgent),
-		"inputs":                {use: usePieces, tag: tagAgentInput, rest: anyText},
+		"inputs":                {use: usePieces, tag: tagAgentInput, proves: hasInputs, rest: anyText},
 
 		"generation_config inference_config parameters text_generation_config image_generation_config": object(outputOptions),
 
 		"metadata request_metadata labels user safety_identifier safety_settings prompt_cache_key service_tier": ignored,
-		"stream_options stop stop_sequences logit_bias tool_choice include modalities previous_response_id":     ignored,
+		"stream_options stop stop_sequences logit_bias tool_choice include modalities":                          ignored,
 		"reasoning reasoning_effort thinking anthropic_version anthropic_beta encoding_format provider":         ignored,
 		"size quality style voice truncation verbosity input_type guardrail_config":                             ignored,
 	})
@@ -143,11 +143,23 @@ func (s *RequestSkimmer) Finish() Request {
 	return r
 }
 
-// MayNameModel reports, after Finish, whether a server could find a model in the body:
-// it names one, or it is a document that could not be read to its end.
-func (s *RequestSkimmer) MayNameModel() bool {
+// MayNameModel reports, after Finish, whether a server could find a model in the body.
+func (s *RequestSkimmer) MayNameModel() bool { return s.hasModel || s.Unreadable() }
+
+// Fits reports whether what has been read has the shape of a call to the endpoint.
+func (s *RequestSkimmer) Fits(e Endpoint) bool {
+	found := s.json.features
+	if s.json.sawRole {
+		found |= hasRole
+	}
+	return found.fit(e)
+}
+
+// Unreadable reports, after Finish, a document that could not be read to its end,
+// and in which a server could therefore find anything.
+func (s *RequestSkimmer) Unreadable() bool {
 	switch {
-	case s.request.Model != "", s.hasModel && s.request.Doubtful, s.body.unread > 0:
+	case s.body.unread > 0:
 		return true
 	case s.opening == '{':
 		return s.json.expect != expectNothing

@@ -37,6 +37,10 @@ type scanner struct {
 
 	// label is the head of the string before, which for a member's value is its name.
 	label uint64
+	// features are those of the members that have been walked.
+	features features
+	// sawRole means that skimmed text had the name "role", as a conversation's messages do.
+	sawRole bool
 	// shape, if not nil, is told where the scalars are.
 	shape *shape
 }

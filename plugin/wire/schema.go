@@ -14,6 +14,8 @@ type node struct {
 	use use
 	// tag, if not 0, tells the visitor which place this is.
 	tag tag
+	// proves is what a request shows by having a member at this place.
+	proves features
 	// members is an open-addressed table of the known members of an object.
 	members []member
 	// rest is the node of everything else inside the value. It has no members and no tag.

@@ -51,6 +51,9 @@ func (s *scanner) skim(p []byte, i int) int {
 			}
 			if use.counted() {
 				s.label = w
+				if !s.sawRole {
+					s.sawRole = mayBeRole(w)
+				}
 				s.text.addTokens(punctuation)
 				if !s.text.skip(len(separator) + end - i) {
 					s.text.add(separator)
@@ -97,6 +100,7 @@ func (s *scanner) takeText(piece []byte, last bool) {
 		s.length += len(piece)
 		if last {
 			s.label = s.head
+			s.sawRole = s.sawRole || mayBeRole(s.head)
 		}
 	}
 	s.text.add(piece)

@@ -49,7 +49,7 @@ func (s *scanner) readName(p []byte, from int, v visitor) int {
 			break
 		}
 		s.label = keep(word(p, from), i+n-from)
-		s.node, s.expect = s.node.member(p[from:i+n], s.label), expectColon
+		s.beginMember(p[from : i+n])
 		return i + n + 1
 	}
 	s.beginString()
@@ -66,7 +66,13 @@ func (s *scanner) endName(name []byte) {
 		name = []byte(unusualLetters.Replace(unquote(name)))
 	}
 	s.label = head(name)
+	s.beginMember(name)
+}
+
+// beginMember moves to the member whose name has just been read. label must be its head.
+func (s *scanner) beginMember(name []byte) {
 	s.node, s.expect = s.node.member(name, s.label), expectColon
+	s.features |= s.node.proves
 }
 
 // unquote returns the string whose contents are written as text.

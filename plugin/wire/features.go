@@ -1,0 +1,86 @@
+package wire
+
+// features are the kinds of member that a request's body has. They tell an LLM
+// call from another service's request to the same path.
+type features uint32
+
+const (
+	hasModel features = 1 << iota
+	hasOutputLimit
+	hasMessages
+	hasRole // at any depth
+	hasPrompt
+	hasInput
+	hasInputs
+	hasText
+	hasDocuments
+	hasMedia
+	hasHistory // a conversation that the provider has stored
+	hasAgent
+)
+
+// promptMembers count towards the estimate as any other member does.
+var promptMembers = members{
+	"messages":                                     anyText.proving(hasMessages),
+	"prompt prompt_embeds":                         anyText.proving(hasPrompt),
+	"input instructions contents":                  anyText.proving(hasInput),
+	"text texts content":                           anyText.proving(hasText),
+	"document documents query":                     anyText.proving(hasDocuments),
+	"image images file file_id file_url url audio": anyText.proving(hasMedia),
+	"conversation":                                 anyText.proving(hasHistory),
+	"previous_response_id":                         ignored.proving(hasHistory),
+	"agent":                                        anyText.proving(hasAgent),
+}
+
+// proving returns a copy of n whose presence shows a feature.
+func (n *node) proving(f features) *node {
+	proof := *n
+	proof.proves = f
+	return &proof
+}
+
+// bodyShapes lists, for each endpoint, the sets of features that make a call. Each
+// is the least that some server accepts, so leaving a member out is no way round a limit.
+var bodyShapes = map[Endpoint][]features{
+	EndpointMessages:       {hasMessages | hasOutputLimit},
+	EndpointCompletions:    {hasPrompt, hasModel | hasOutputLimit},
+	EndpointResponses:      {hasModel | hasInput, hasModel | hasHistory, hasPrompt, hasInput | hasOutputLimit},
+	EndpointInteractions:   {hasModel | hasInput, hasAgent | hasInput},
+	EndpointEmbeddings:     {hasInput, hasModel | hasInputs, hasModel | hasPrompt, hasModel | hasText},
+	EndpointImages:         {hasPrompt, hasModel | hasMedia},
+	EndpointSpeech:         {hasModel | hasInput, hasModel | hasText},
+	EndpointTranscriptions: {hasModel | hasMedia},
+	EndpointOCR:            {hasModel | hasDocuments},
+	EndpointRerank:         {hasModel | hasDocuments},
+	EndpointDashScope:      {hasModel | hasInput},
+	EndpointCountTokens:    {hasModel | hasInput, hasModel | hasMessages, hasModel | hasText},
+}
+
+// conversation is an LLM call on any path.
+const conversation = hasMessages | hasRole
+
+func (f features) has(all features) bool { return f&all == all }
+
+func (f features) fit(e Endpoint) bool {
+	for _, shape := range bodyShapes[e] {
+		if f.has(shape) {
+			return true
+		}
+	}
+	return f.has(conversation)
+}
+
+// mayBeRole reports whether a string that starts with the bytes of w is "role" in any letter case.
+// An escape can stand for any of its letters.
+func mayBeRole(w uint64) bool {
+	const role, escape = 'r' | 'o'<<8 | 'l'<<16 | 'e'<<24, '\\' | 'u'<<8 | '0'<<16 | '0'<<24
+	for shift := 0; shift < 32; shift += 8 {
+		if uint32(w>>shift) == escape {
+			return true
+		}
+		if byte(w>>shift)|0x20 != byte(uint32(role)>>shift) {
+			return false
+		}
+	}
+	return w>>32 == 0
+}
