@@ -81,6 +81,8 @@ type Accounting struct {
 	// ChargesMaxTokens means that the provider itself takes max_tokens on
 	// arrival, so a max_tokens above a whole limit can never pass.
 	ChargesMaxTokens bool
+	// InputHoldsOutput means that max_tokens is also reserved against a limit on input tokens.
+	InputHoldsOutput bool
 	// Final means that the arrival figure is never corrected by the real usage.
 	Final bool
 	// DefaultMaxTokens stands in where the request has no max_tokens.

@@ -132,6 +132,7 @@ func decodeAccounting(d decoder) Accounting {
 	return Accounting{
 		Arrival:          Arrival(d.get("arrival").choice("sum", "larger", "input")),
 		ChargesMaxTokens: d.get("charges_max_tokens").boolean(),
+		InputHoldsOutput: d.get("input_holds_output").boolean(),
 		Final:            d.get("final").boolean(),
 		DefaultMaxTokens: d.get("default_max_tokens").integer(0, maxAmount),
 		Input:            d.get("input").number(0, heaviest),

@@ -42,6 +42,8 @@ type Engine struct {
 	budget           eval.Options
 	overrides        map[string]bool
 
+	reading readingRules
+
 	identify *stage[*Provider]
 	client   *stage[*Client]
 	tenant   *stage[lazyText]
@@ -67,6 +69,9 @@ func NewEngine(c *Config, env Environment) (*Engine, error) {
 		e.plainNames[strings.ToLower(l.Name)] = true
 	}
 	if err := e.loadPrograms(); err != nil {
+		return nil, err
+	}
+	if err := e.loadReadingRules(); err != nil {
 		return nil, err
 	}
 	if err := e.check(); err != nil {
@@ -181,7 +186,7 @@ func (e *Engine) Evaluations() uint64 { return e.evaluations }
 // returns nil if the request is not an LLM call.
 func (e *Engine) Begin(c *Call, h wire.Headers) *Provider {
 	*c = Call{}
-	c.engine, c.Headers, c.Target = e, h, wire.ParseTarget(h.Get(":method"), h.Get(":path"))
+	c.engine, c.Headers, c.Target = e, h, e.reading.paths.Target(h.Get(":method"), h.Get(":path"))
 	c.provider = e.identify.decide(c)
 	// If identify read these, it did so before the provider had said where its keys are.
 	c.key, c.token = lazyText{}, lazyClaims{}

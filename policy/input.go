@@ -191,6 +191,7 @@ func waitsTree() *field {
 		"retry_after_ms":  wait(func(c *Call) time.Duration { return c.waits().RetryAfterMs }),
 		"retry_after":     wait(func(c *Call) time.Duration { return c.waits().RetryAfter }),
 		"amz_retry_after": wait(func(c *Call) time.Duration { return c.waits().AmzRetryAfter }),
+		"plan_reset":      wait(func(c *Call) time.Duration { return c.waits().PlanReset }),
 		"message":         wait(func(c *Call) time.Duration { return c.failure().MessageWait }),
 		"details":         wait(func(c *Call) time.Duration { return c.failure().DetailWait }),
 	}}

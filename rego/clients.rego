@@ -51,6 +51,8 @@ endpoint_fits(entry) if not entry.endpoint
 
 endpoint_fits(entry) if entry.endpoint == input.request.endpoint
 
+endpoint_fits(entry) if entry.endpoint[input.request.endpoint]
+
 longest_wait(waits, version) := max({[since, wait] |
 	some first, wait in waits
 	since := text.version_parts(first)

@@ -95,7 +95,20 @@ func hostsTable(t *testing.T) string {
 		p := providers[name]
 		table += row(code(name), code(p.Hosts...), code(p.SharedHosts...), code(p.Credentials...))
 	}
-	return table
+	var hosts []string
+	for _, server := range compatibleHosts(t) {
+		hosts = append(hosts, server.Hosts...)
+	}
+	return table + row("As on any other host", code(hosts...), "", "")
+}
+
+type compatibleHost struct {
+	Hosts    []string
+	Families []string `json:"limit_headers"`
+}
+
+func compatibleHosts(t *testing.T) []compatibleHost {
+	return query[[]compatibleHost](t, "data.llmlimit.tables.compatible_hosts")
 }
 
 func endpointsTable(t *testing.T) string {
@@ -104,6 +117,7 @@ func endpointsTable(t *testing.T) string {
 	for _, kind := range [][2]string{
 		{"path", "Always"},
 		{"model", "If its body has that API's shape, or it comes from an LLM client"},
+		{"body", "The same, even under the `provider` setting or on a host that serves other things"},
 		{"client", "If it comes from an LLM client"},
 	} {
 		names := slices.DeleteFunc(sortedKeys(endpoints), func(name string) bool { return endpoints[name].Evidence != kind[0] })
@@ -118,6 +132,7 @@ func headersTable(t *testing.T) string {
 	providers := query[map[string]struct {
 		Families []string `json:"limit_headers"`
 	}](t, everyProvider)
+	servers := compatibleHosts(t)
 	table := heading("Family", "Headers", "Read for")
 	for _, family := range sortedKeys(families) {
 		var headers, readers []string
@@ -127,6 +142,11 @@ func headersTable(t *testing.T) string {
 		for _, name := range sortedKeys(providers) {
 			if own := providers[name].Families; slices.Contains(own, family) && !slices.Equal(own, defaults) {
 				readers = append(readers, name)
+			}
+		}
+		for _, server := range servers {
+			if slices.Contains(server.Families, family) && !slices.Contains(defaults, family) {
+				readers = append(readers, code(server.Hosts...))
 			}
 		}
 		if slices.Contains(defaults, family) {
@@ -141,7 +161,11 @@ func countingTable(t *testing.T) string {
 	providers := query[map[string]struct {
 		Counting   map[string]any
 		ByEndpoint map[string]map[string]any `json:"endpoint_counting"`
-		ByModel    []struct {
+		ByHost     []struct {
+			Hosts    []string
+			Counting map[string]any
+		} `json:"host_counting"`
+		ByModel []struct {
 			Models   []string
 			Counting map[string]any
 		} `json:"model_counting"`
@@ -164,7 +188,11 @@ func countingTable(t *testing.T) string {
 				bursts = append(bursts, seconds(ms)+" for "+meter+"s")
 			}
 		}
-		table += row(name, arrivals[c["arrival"]], settled, strings.Join(bursts, ", "))
+		arrival := arrivals[c["arrival"]]
+		if c["input_holds_output"] == true {
+			arrival += ", also against a limit on input"
+		}
+		table += row(name, arrival, settled, strings.Join(bursts, ", "))
 	}
 	for _, name := range sortedKeys(providers) {
 		p := providers[name]
@@ -173,6 +201,9 @@ func countingTable(t *testing.T) string {
 		}
 		for _, endpoint := range sortedKeys(p.ByEndpoint) {
 			add(name+", on the endpoint "+code(endpoint), p.ByEndpoint[endpoint])
+		}
+		for _, entry := range p.ByHost {
+			add(name+", on the hosts "+code(entry.Hosts...), entry.Counting)
 		}
 		for _, entry := range p.ByModel {
 			add(name+": "+code(entry.Models...), p.Counting, entry.Counting)
@@ -211,10 +242,10 @@ func backoffTable(t *testing.T) string {
 func clientsTable(t *testing.T) string {
 	noCap := query[float64](t, "data.llmlimit.tables.no_cap")
 	clients := query[[]struct {
-		SDK, Header, Endpoint, Source string
-		Agent                         []string
-		Retries                       int
-		Ranges                        []struct {
+		SDK, Header, Source string
+		Agent, Endpoint     []string
+		Retries             int
+		Ranges              []struct {
 			From string
 			Ms   float64
 		}
@@ -231,8 +262,8 @@ func clientsTable(t *testing.T) string {
 		if c.Header != "" {
 			marks = append(marks, "the header "+code(c.Header))
 		}
-		if c.Endpoint != "" {
-			marks = append(marks, "the endpoint "+code(c.Endpoint))
+		if c.Endpoint != nil {
+			marks = append(marks, "the endpoints "+code(c.Endpoint...))
 		}
 		for _, r := range c.Ranges {
 			wait := cmp.Or(map[float64]string{0: "reads no hint", noCap: "no cap"}[r.Ms], seconds(r.Ms))

@@ -1,9 +1,11 @@
 # What each endpoint says about a call to an unknown host. The filter names the
-# endpoint from the method and path.
+# endpoint from the method and path, by endpoint_paths.rego.
 #
 #   evidence   "path":   only LLM servers have this path.
 #              "model":  other services have it too, so the body must have the API's shape,
 #                        the path name a model, or the call come from an LLM client.
+#              "body":   the same, and also on a host that serves other things, or
+#                        under the `provider` setting. These paths are everyday words.
 #              "client": the call must come from an LLM client.
 #   path_marks Other services name a model in this path too, so it must also hold
 #              one of these, unless the call comes from an LLM client.
@@ -34,10 +36,21 @@ endpoints := {
 	},
 	"invoke": {"evidence": "model", "provider": "bedrock", "generates": true},
 	"dashscope": {"evidence": "model", "provider": "alibaba", "generates": true},
+	"native_chat": {"evidence": "body", "generates": true},
+	"generate": {"evidence": "body", "generates": true},
+	"embed": {"evidence": "body"},
+	"invocations": {"evidence": "body", "generates": true},
+	"decisions": {"evidence": "body", "generates": true},
+	"conversations": {"evidence": "body", "generates": true},
+	"jobs": {"evidence": "body", "generates": true},
+	"sessions": {"evidence": "path", "generates": true},
+	"agent": {"evidence": "path", "generates": true},
+	"caches": {"evidence": "path", "provider": "gemini"},
 	"count_tokens": {"evidence": "model"},
+	"batches": {"evidence": "model"},
+	"stored": {"evidence": "model"},
+	"resources": {"evidence": "body"},
 	"moderations": {"evidence": "client"},
 	"models": {"evidence": "client"},
 	"files": {"evidence": "client"},
-	"batches": {"evidence": "client"},
-	"stored": {"evidence": "client"},
 }

@@ -19,6 +19,20 @@ is_guess if {
 	not from_llm_client
 }
 
+is_guess if {
+	endpoint.evidence == "body"
+	not serves_only_llms
+	not from_llm_client
+}
+
+serves_only_llms if {
+	pinned_host(input.request.host)
+} else if {
+	host_owner("hosts", input.request.host)
+} else if {
+	compatible_host
+}
+
 known := name if {
 	name := pinned_host(input.request.host)
 } else := data.config.provider if {
@@ -29,7 +43,15 @@ known := name if {
 } else := name if {
 	endpoint
 	name := host_owner("shared_hosts", input.request.host)
+} else := likeliest if {
+	compatible_host
 }
+
+compatible_host := [entry |
+	some entry in tables.compatible_hosts
+	some pattern in entry.hosts
+	text.glob_matches(pattern, input.request.host)
+][0]
 
 endpoint := tables.endpoints[input.request.endpoint]
 
@@ -46,7 +68,7 @@ host_owner(field, host) := max({[count(pattern), entry.name] |
 })[1]
 
 guessed := likeliest if {
-	endpoint.evidence in {"path", "model"}
+	endpoint.evidence in {"path", "model", "body"}
 	path_fits
 }
 
@@ -71,6 +93,9 @@ likeliest := "vertex" if {
 	not input.request.credentials.query
 } else := endpoint.provider if {
 	endpoint.provider
+} else := "sagemaker" if {
+	input.request.endpoint == "invocations"
+	input.request.credentials.sigv4
 } else := "bedrock" if {
 	input.request.credentials.sigv4
 } else := "azure" if {
@@ -84,7 +109,7 @@ likeliest := "vertex" if {
 speaks_anthropic if input.request.endpoint in {"messages", "count_tokens"}
 
 speaks_anthropic if {
-	endpoint.evidence == "client"
+	input.request.endpoint in {"models", "files", "batches", "moderations", "stored", "resources", "jobs"}
 	input.request.headers["anthropic-version"]
 }
 
@@ -101,6 +126,11 @@ row(name) := object.union(tables.provider_defaults, object.get(rows, name, {}))
 rows := {entry.name: entry | some entry in tables.providers}
 
 limit_headers(name) := [spelling |
-	some family in row(name).limit_headers
+	some family in header_families(name)
 	some spelling in tables.limit_headers[family]
 ]
+
+header_families(name) := families if {
+	families := compatible_host.limit_headers
+	tables.limit_headers[families[0]] # A policy's own copy of limit_headers.rego may lack it.
+} else := row(name).limit_headers

@@ -87,8 +87,26 @@ limit_headers["mistral"] := [
 	spelling("tokens", "ratelimitbysize-*", {"window_ms": minute_ms}),
 ]
 
-# Public clients of Cerebras and SambaNova. Cerebras spells tokens as Mistral does.
-limit_headers["cerebras"] := [spelling("requests", "x-ratelimit-*-requests-day", {"window_ms": day_ms})]
+# Recorded Cerebras traffic, and public clients of SambaNova. Cerebras spells a minute's tokens as Mistral does.
+limit_headers["cerebras"] := [
+	spelling("requests", "x-ratelimit-*-requests-minute", {"window_ms": minute_ms}),
+	spelling("requests", "x-ratelimit-*-requests-hour", {"window_ms": 60 * minute_ms}),
+	spelling("requests", "x-ratelimit-*-requests-day", {"window_ms": day_ms}),
+	spelling("tokens", "x-ratelimit-*-tokens-hour", {"window_ms": 60 * minute_ms}),
+	spelling("tokens", "x-ratelimit-*-tokens-day", {"window_ms": day_ms}),
+]
+
+# One version of Fireworks' guide calls these per second, but recorded figures are those of its minute.
+limit_headers["fireworks"] := [
+	spelling("input-tokens", "x-ratelimit-*-tokens-prompt", {"window_ms": minute_ms}),
+	spelling("input-tokens", "x-ratelimit-*-tokens-cache-adjusted-prompt", {"window_ms": minute_ms}),
+	spelling("output-tokens", "x-ratelimit-*-tokens-generated", {"window_ms": minute_ms}),
+]
+
+# Together's documentation. Its name for requests is everyone's, so only its host tells the window.
+limit_headers["together"] := [spelling("requests", "x-ratelimit-*", {"window_ms": 1000})]
+
+limit_headers["together-tokens"] := [spelling("tokens", "x-tokenlimit-*", {"window_ms": 1000})]
 
 # Public reports from OpenRouter, and Kimi's documentation. These headers name no window.
 limit_headers["bare"] := [spelling("requests", "x-ratelimit-*", {})]

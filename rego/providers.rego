@@ -7,6 +7,7 @@
 #   limit_headers        Families from limit_headers.rego.
 #   counting             How its accounting differs from `usage` in counting.rego.
 #   endpoint_counting    By endpoint, what takes the place of `counting`.
+#   host_counting        Rows of `hosts` and `counting`, which takes the place of that and of `model_counting`.
 #   model_counting       Further differences by model. The first match applies.
 #   codes, phrases, statuses
 #                        Its own marks, which outrank those in codes.rego and phrases.rego.
@@ -20,7 +21,7 @@ provider_defaults := {
 	"credentials": ["authorization", "x-api-key"],
 	"organization_header": "",
 	# With no provider known, the upstream can be any of them.
-	"limit_headers": ["compatible", "openai-project", "azure-hyphenated", "anthropic", "anthropic-fast", "mistral", "cerebras", "bare"],
+	"limit_headers": ["compatible", "openai-project", "azure-hyphenated", "anthropic", "anthropic-fast", "mistral", "cerebras", "fireworks", "together-tokens", "bare"],
 	"counting": {},
 	"endpoint_counting": {},
 	"model_counting": [],
@@ -96,15 +97,26 @@ providers contains {
 providers contains {
 	"name": "bedrock",
 	"hosts": ["bedrock-runtime.*.amazonaws.com", "bedrock-runtime-fips.*.amazonaws.com", "*.bedrock-runtime.*.vpce.amazonaws.com", "bedrock-runtime.*.api.aws", "bedrock-runtime-fips.*.api.aws", "bedrock-mantle.*.api.aws"],
+	"shared_hosts": ["bedrock.*.amazonaws.com", "bedrock-agent-runtime.*.amazonaws.com", "*.bedrock-agent-runtime.*.vpce.amazonaws.com"],
 	"credentials": ["authorization", "x-api-key"],
 	"counting": {"charges_max_tokens": true},
+	# Mantle limits input and output apart, with no burndown.
+	"host_counting": [{"hosts": ["*bedrock-mantle.*"], "counting": {"charges_max_tokens": true, "input_holds_output": true}}],
 	# Burndown: what one output token costs. The globs fit ids, inference profiles and ARNs.
 	"model_counting": [
 		{"models": ["*claude-*-4-8*"], "counting": {"output": 15, "reasoning": 15}},
-		{"models": ["*claude-sonnet-5*", "*claude-opus-5*", "*claude-fable-5-1*", "*gpt-5.6*", "*gpt-5-6*"], "counting": {"output": 10, "reasoning": 10}},
+		{"models": ["*claude-sonnet-5*", "*claude-opus-5*", "*claude-fable-5-1*", "*claude-fable-5-2*", "*gpt-5.6*", "*gpt-5-6*"], "counting": {"output": 10, "reasoning": 10}},
+		{"models": ["*gpt-6*astra*", "*kimi-k3.1-pro-highspeed*", "*kimi-k3-1-pro-highspeed*"], "counting": {"output": 10, "reasoning": 10}},
 		{"models": ["*claude-3-7-*", "*claude-*-4-*", "*claude-*-4"], "counting": {"output": 5, "reasoning": 5}},
 	],
 	"source": "Its documentation and public reports",
+}
+
+providers contains {
+	"name": "sagemaker",
+	"shared_hosts": ["runtime.sagemaker.*.amazonaws.com", "runtime-fips.sagemaker.*.amazonaws.com", "*.runtime.sagemaker.*.vpce.amazonaws.com"],
+	"credentials": ["authorization"],
+	"source": "Its SDK's service model",
 }
 
 providers contains {
@@ -174,6 +186,7 @@ providers contains {
 providers contains {
 	"name": "kimi",
 	"hosts": ["api.moonshot.ai", "api.moonshot.cn", "api.kimi.com", "api.kimi.ai"],
+	"counting": {"charges_max_tokens": true, "final": true, "cache_read": 1},
 	"source": "Its documentation and public reports",
 }
 

@@ -50,6 +50,9 @@ throttle_reason := found if {
 	found := by_figures
 } else := found if {
 	found := details.google_reason
+} else := "allowance" if {
+	input.response.headers["anthropic-ratelimit-unified-status"] == "rejected" # A subscription's five hours or week
+	not back_soon
 } else := long_wait_reason if {
 	waits.stated_ms > waits.longest_throttle_ms
 } else := found if {
@@ -60,6 +63,11 @@ throttle_reason := found if {
 	provider == "azure"
 	contains(words, "call rate limit")
 	input.response.limits.requests.remaining > 0
+}
+
+back_soon if {
+	waits.named_ms <= waits.minute_ms
+	not input.response.headers["x-should-retry"] == "false"
 }
 
 quota_reason := found if {
@@ -101,8 +109,6 @@ by_headers := "zero-limit" if {
 	meter.limit == 0
 } else := "too-large" if {
 	text.integer(input.response.headers["x-ratelimit-tokens-query-cost"]) > input.response.limits.tokens.limit # Mistral
-} else := "allowance" if {
-	input.response.headers["anthropic-ratelimit-unified-status"] == "rejected" # A subscription's five hours or week
 } else := "told-to-stop" if {
 	input.response.headers["x-should-retry"] == "false"
 }

@@ -4,7 +4,7 @@
 #   agent     Lower-case parts of the user-agent, which is given a leading space.
 #             The version follows the last part.
 #   header    A header that must be present too.
-#   endpoint  An endpoint that the row is limited to.
+#   endpoint  An endpoint, or a set of them, that the row is limited to.
 #   retries   How many retries the client makes by default.
 #   waits     The longest wait that it obeys, in ms, from each version on. 0: it reads no hint.
 #   timed     Its timeout for a try also covers the wait that follows.
@@ -35,6 +35,8 @@ wrappers := [
 	{"sdk": "langchain-js", "agent": ["anthropic/js "], "header": "anthropic-dangerous-direct-browser-access", "retries": 6, "waits": {"0": under_a_minute}, "stop_word": "billing", "source": "run core 1.5.1"},
 	{"sdk": "vercel-ai", "agent": [" ai/"], "retries": 2, "waits": {"0": 0, "5.0.0": under_a_minute}, "source": "run 7.1.5"},
 	{"sdk": "vercel-ai", "agent": ["ai-sdk", "provider-utils/"], "retries": 2, "waits": {"0": under_a_minute}, "source": "run 7.1.5"},
+	# It calls through openai-python, whose version it hides, so the wait is one that all of those obey.
+	{"sdk": "openai-agents", "agent": [" agents/python "], "retries": 2, "waits": {"0": 60000}, "envelope": "openai", "source": "read 0.30.0"},
 	{"sdk": "litellm", "agent": ["litellm/"], "retries": 2, "waits": {"0": 60000}, "source": "read"},
 ]
 
@@ -51,16 +53,24 @@ stainless_sdks := [
 	{"sdk": "anthropic-java", "agent": ["anthropic", "/java "], "retries": 2, "waits": {"0": 60000, "2.16.0": no_cap}, "envelope": "anthropic", "source": "read to 2.57.0"},
 	{"sdk": "groq-python", "agent": ["groq", "/python "], "retries": 2, "waits": {"0": 60000}, "envelope": "openai", "provider": "groq", "source": "run 1.7.0"},
 	{"sdk": "groq-node", "agent": ["groq", "/js "], "retries": 2, "waits": {"0": under_a_minute, "1.1.1": no_cap}, "envelope": "openai", "provider": "groq", "source": "run 0.37.0, 1.1.1, 1.6.0"},
+	{"sdk": "together-python", "agent": ["together", "/python "], "retries": 2, "waits": {"0": 60000}, "envelope": "openai", "source": "read 3.7.0"},
+	{"sdk": "fireworks-python", "agent": ["fireworks", "/python "], "retries": 2, "waits": {"0": 60000}, "envelope": "openai", "source": "read 1.2.49"},
+	{"sdk": "cerebras-python", "agent": ["cerebras", "/python "], "retries": 2, "waits": {"0": 60000}, "envelope": "openai", "source": "read 2.0.0"},
 ]
 
 other_sdks := [
 	{"sdk": "openai-dotnet", "agent": [" openai/"], "retries": 3, "waits": {"0": no_cap}, "envelope": "openai", "source": "read 2.13.0"},
-	{"sdk": "google-genai", "agent": ["gl-node/", "google-genai-sdk/"], "endpoint": "interactions", "retries": 4, "waits": {"0": 8000}, "envelope": "google", "source": "run 3.12.0"},
-	{"sdk": "google-genai", "agent": ["google-genai-sdk/"], "endpoint": "interactions", "retries": 4, "waits": {"0": no_cap}, "envelope": "google", "source": "run Python 3.12.0; read Go"},
+	{"sdk": "google-genai", "agent": ["gl-node/", "google-genai-sdk/"], "endpoint": {"interactions", "decisions"}, "retries": 4, "waits": {"0": 8000}, "envelope": "google", "source": "run 3.12.0"},
+	{"sdk": "google-genai", "agent": ["google-genai-sdk/"], "endpoint": {"interactions", "decisions"}, "retries": 4, "waits": {"0": no_cap}, "envelope": "google", "source": "run Python 3.12.0; read Go"},
 	{"sdk": "google-genai", "agent": ["google-genai-sdk/"], "retries": 0, "waits": {"0": 0}, "envelope": "google", "source": "run 3.12.0; read Go 1.79.1"},
 	{"sdk": "mistral-node", "agent": ["mistral-client-typescript/"], "retries": 0, "waits": {"0": 60000}, "envelope": "mistral", "provider": "mistral", "source": "run 2.7.0"},
 	{"sdk": "mistral-python", "agent": ["mistral-client-python/"], "retries": 0, "waits": {"0": 0, "1.11.1": no_cap}, "envelope": "mistral", "provider": "mistral", "source": "run 3.14.0; read 2.5.1"},
 	{"sdk": "xai", "agent": ["xaisdk/"], "retries": 4, "waits": {"0": 0}, "provider": "xai", "source": "read 1.19.0"},
+	{"sdk": "cohere-python", "agent": [" cohere/"], "retries": 2, "waits": {"0": 60000}, "source": "read 7.4.0"},
+	{"sdk": "ollama-python", "agent": ["ollama-python/"], "retries": 0, "waits": {"0": 0}, "source": "read 0.6.5"},
+	# It retries a 5xx, but never a 429.
+	{"sdk": "openrouter-python", "agent": [" openrouter", "speakeasy-sdk/python "], "retries": 0, "waits": {"0": 60000}, "envelope": "openai", "provider": "openrouter", "source": "read 1.3.277"},
+	{"sdk": "dashscope", "agent": ["dashscope-sdk-python/"], "retries": 2, "waits": {"0": 8000}, "envelope": "dashscope", "provider": "alibaba", "source": "run 2.2.0"},
 	{"sdk": "dashscope", "agent": ["dashscope/"], "retries": 0, "waits": {"0": 0}, "envelope": "dashscope", "provider": "alibaba", "source": "read 1.26.2"},
 	# AWS SDKs hold a hint to their own random backoff plus 5 s. boto3 goes by botocore's version.
 	{"sdk": "boto3", "agent": ["retry-mode#legacy", "botocore#"], "retries": 4, "waits": {"0": 0}, "envelope": "aws", "general": true, "source": "run 1.43.11"},

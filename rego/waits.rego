@@ -13,6 +13,9 @@ default stated_ms := 0
 
 stated_ms := ms if {
 	ms := named_ms
+} else := ms if {
+	input.response.headers["anthropic-ratelimit-unified-status"] == "rejected"
+	ms := input.response.waits.plan_reset
 } else := max({meter.reset_ms | some meter in input.response.limits; spent(meter)})
 
 # A wait that is named as one. Headers come first, because they are what an SDK

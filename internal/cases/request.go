@@ -15,6 +15,7 @@ import (
 	"github.com/llmlimit/llmlimit/host"
 	"github.com/llmlimit/llmlimit/internal/provider"
 	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/policy"
 )
 
 // request describes a call. A case's request is the default for its steps'.
@@ -117,7 +118,7 @@ func (r *request) check(n node) {
 
 func (r *request) target() wire.Target {
 	u, _ := url.Parse(r.url) // checkURL has passed it
-	return wire.ParseTarget("POST", u.RequestURI())
+	return policy.BuiltinTarget("POST", u.RequestURI())
 }
 
 func (r *request) streams() bool {

@@ -9,6 +9,7 @@ import (
 	"github.com/llmlimit/llmlimit/plugin/gate"
 	"github.com/llmlimit/llmlimit/plugin/limit"
 	"github.com/llmlimit/llmlimit/plugin/pace"
+	"github.com/llmlimit/llmlimit/plugin/state"
 	"github.com/llmlimit/llmlimit/plugin/wire"
 	"github.com/llmlimit/llmlimit/policy"
 )
@@ -51,6 +52,12 @@ type progress struct {
 	spill       []byte
 	demand      limit.Demand
 
+	// watched means that only its answer can show whether the request was an LLM call.
+	watched bool
+	// fetches means that the call asks for the result of the receipt with the ID fetched.
+	fetches bool
+	fetched state.ID
+
 	admission *policy.Admission
 	// claimed means that the claims have passed, which can be before the body is read.
 	claimed bool
@@ -74,6 +81,8 @@ type progress struct {
 	// received is the size of the response body so far; body is a copy of an error's.
 	received int
 	body     []byte
+	// answered means that the reader has been given this call's success.
+	answered bool
 	// proven means that a 200 has shown content, or ended with no failure.
 	proven bool
 	// resizable means that the headers left without a content-length.
@@ -182,3 +191,5 @@ func contentLength(h wire.Headers) int64 {
 	}
 	return -1
 }
+
+func cleanPathOf(h wire.Headers) string { return wire.CleanPath(h.Get(":path")) }

@@ -1,8 +1,11 @@
 package filter
 
 import (
+	"cmp"
 	"strconv"
+	"strings"
 
+	"github.com/llmlimit/llmlimit/plugin/abi"
 	"github.com/llmlimit/llmlimit/plugin/limit"
 	"github.com/llmlimit/llmlimit/plugin/wire"
 	"github.com/llmlimit/llmlimit/policy"
@@ -28,20 +31,20 @@ var tokenKinds = [...]string{"input", "cache_read", "cache_write", "output", "re
 
 // report counts a finished call, and leaves its facts for the access log.
 func (c *call) report() {
-	m, u := c.plugin.metrics, &c.usage
+	m := c.plugin.metrics
 	series := m.model(c.provider.Name, c.facts.Model, c.proven)
 	m.add(&series.calls[c.outcome], 1)
 	c.plugin.reaffirm()
 	var tokens int64
 	if c.proven && c.demand.Spends {
-		input := u.Input
-		if !u.HasInput {
-			input = c.demand.InputTokens
-		}
-		for kind, count := range [len(tokenKinds)]int64{input, u.CacheRead, u.CacheWrite, u.Output, u.Reasoning} {
+		for kind, count := range tokensByKind(&c.demand, &c.usage) {
 			m.add(&series.tokens[kind], count)
 			tokens += count
 		}
+	}
+	if c.uncounted() {
+		endpoint := cmp.Or(string(c.demand.Endpoint), "unknown")
+		m.add(m.lookUp(abi.Counter, "uncounted_total", "provider", c.provider.Name, "endpoint", endpoint), 1)
 	}
 	if c.answer.Headers != nil {
 		for meter := range wire.NumMeters {
@@ -56,6 +59,21 @@ func (c *call) report() {
 	if c.outcome == outcomeRefusedUpstream || c.outcome == outcomeRefusedLocally {
 		c.reportRefusal()
 	}
+}
+
+// tokensByKind is in the order of tokenKinds.
+func tokensByKind(d *limit.Demand, u *wire.Usage) [len(tokenKinds)]int64 {
+	input := u.Input
+	if !u.HasInput {
+		input = d.InputTokens
+	}
+	return [...]int64{input, u.CacheRead, u.CacheWrite, u.Output, u.Reasoning}
+}
+
+// uncounted reports a POST that the provider accepted and may bill, and of which no tokens are known.
+func (c *call) uncounted() bool {
+	d := &c.demand
+	return c.proven && !d.Spends && (d.StartsJob || d.Endpoint == "" && strings.EqualFold(c.requestHeaders.Get(":method"), "POST"))
 }
 
 func (c *call) reportRefusal() {

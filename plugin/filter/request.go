@@ -50,13 +50,13 @@ func (c *call) waiting() bool {
 
 // confirmed reports whether the request is known to be an LLM call.
 func (c *call) confirmed() bool {
-	return !c.provider.NeedsModel || c.facts.Target.Model != "" || c.admission != nil
+	return c.admission != nil || c.fetches || !c.facts.NeedsShape()
 }
 
 // admitUnfinished gives a body that cannot be held whole its last chance to wait,
 // unless nothing so far shows that it is an LLM call.
 func (c *call) admitUnfinished(now time.Duration) gate.Outcome {
-	if !c.confirmed() && !c.skimmer.Fits(c.demand.Endpoint) {
+	if !c.confirmed() && !c.shownToBeCall(now) {
 		c.request = requestStreaming
 		return gate.Pass
 	}
@@ -68,11 +68,14 @@ func (c *call) onRequestHeaders(end bool) types.Action {
 	c.demand.Endpoint, c.length = target.Endpoint, contentLength(c.requestHeaders)
 	c.facts.Model, c.facts.Stream = strings.ToLower(target.Model), target.Stream
 	c.skimmer.Reset(c.requestHeaders)
+	if c.mayFetchResult() {
+		c.findReceipt(c.host.Uptime())
+	}
 	if c.confirmed() {
 		c.editRequest()
 	}
 	switch {
-	case end || target.Endpoint.Free() && target.Endpoint != wire.EndpointCountTokens:
+	case end || c.needsNoBody():
 		c.headersHeld = true
 		return pauseInstead(c.onRequestEnd())
 	case p.config.Shadow:
@@ -93,6 +96,26 @@ func (c *call) onRequestHeaders(end bool) types.Action {
 	}
 	c.gather(gap)
 	return types.ActionPause
+}
+
+// mayFetchResult reports a path that can end in the id of earlier work.
+func (c *call) mayFetchResult() bool {
+	switch c.demand.Endpoint {
+	case wire.EndpointStored, wire.EndpointResources:
+		return true
+	case "":
+		return c.requestHeaders.Get(":method") == "GET"
+	}
+	return false
+}
+
+// needsNoBody reports a call that its headers decide.
+func (c *call) needsNoBody() bool {
+	target := &c.facts.Target
+	if target.StartsJob && !c.confirmed() {
+		return false
+	}
+	return target.Duplex || target.Endpoint.Free() && target.Endpoint != wire.EndpointCountTokens
 }
 
 // editRequest makes the only changes that the filter ever makes to a request.
@@ -197,8 +220,12 @@ func (c *call) gatherChunk(size int, replayed bool) types.Action {
 func (c *call) onRequestEnd() types.Action {
 	c.plugin.endHold(&c.requestHold)
 	c.describe(c.skimmer.Finish())
-	if !c.confirmed() && !c.skimmer.Fits(c.demand.Endpoint) && !c.skimmer.Unreadable() {
-		c.request, c.response = requestSent, responseDone
+	if !c.confirmed() && !c.skimmer.Unreadable() && !c.shownToBeCall(c.host.Uptime()) {
+		c.request = requestSent
+		c.watched = c.response == responseAwaited && c.skimmer.MightFit(c.demand.Endpoint)
+		if !c.watched {
+			c.response = responseDone
+		}
 		return types.ActionContinue
 	}
 	if c.admit() == gate.Pass {
@@ -207,14 +234,14 @@ func (c *call) onRequestEnd() types.Action {
 	return abi.ActionHoldChunk
 }
 
-// describe records what the body says. A model in the path is the one that the provider uses.
+// describe records what the body says.
 func (c *call) describe(r wire.Request) {
-	d, target := &c.demand, &c.facts.Target
-	d.Request = r
-	if target.Model == "" {
-		c.facts.Model, c.facts.Doubtful = strings.ToLower(r.Model), r.Doubtful
+	d := &c.demand
+	if d.Endpoint == wire.EndpointJobs && r.Model == "" {
+		r.Model = r.JobModel
 	}
-	c.facts.Stream = target.Stream || r.Stream
-	// An unknown endpoint spends tokens if it is given a model or an agent to run.
-	d.Spends = !d.Endpoint.Free() && (d.Endpoint != "" || r.Model != "" || r.ForAgent)
+	d.Request = r
+	c.facts.Describe(&d.Request)
+	d.Spends = d.Endpoint.Spends(&d.Request)
+	d.StartsJob = c.facts.Target.StartsJob && (!r.OnlyCancels || r.Doubtful)
 }

@@ -22,28 +22,44 @@ const (
 
 // settle replaces the call's reservations by what it really cost. Only the first settlement counts.
 func (c *call) settle(now time.Duration, kind charge) {
-	p := c.plugin
 	c.dropEarlier(now)
+	possible := c.possibleUsage()
+	hasReceipt := kind == chargeUsage && c.answered && c.demand.Generates() && c.deferred() && c.reader.ID() != ""
+	var charges []limit.Charge
 	for i := range c.claims {
 		claim := &c.claims[i]
 		var spent limit.Cost
-		switch kind {
-		case chargeRequest:
+		switch {
+		case kind == chargeRequest:
 			spent[policy.UnitRequests] = 1
-		case chargeUsage:
+		case kind == chargeUsage && possible.Output > c.usage.Output:
+			spent = claim.Presumed(&c.usage, &possible)
+		case kind == chargeUsage:
 			spent = claim.Spent(&c.usage)
 		}
 		if !claim.Settle(now, &spent) {
 			continue
 		}
-		p.metrics.charged(claim.Limit, &c.facts, &spent)
-		if p.queue.Nudge(claim.Line(), now) {
-			p.wakeAt(now, now)
+		c.noteCharge(now, claim, &spent)
+		if hasReceipt {
+			charges = append(charges, claim.Charged(&spent))
 		}
+	}
+	if hasReceipt && c.admission != nil {
+		c.keepReceipt(now, charges)
 	}
 	if kind == chargeUsage && c.paced && c.usage.HasInput && c.usage.HasOutput {
 		spent := limit.Spent(&c.admission.Counts[policy.CountProvider], &c.demand, &c.usage)
 		c.visit.Spent(now, (*pace.Amounts)(spent[:len(pace.Amounts{})]))
+	}
+}
+
+// noteCharge counts what a claim has cost, and wakes the calls that wait behind it.
+func (c *call) noteCharge(now time.Duration, claim *limit.Claim, spent *limit.Cost) {
+	p := c.plugin
+	p.metrics.charged(claim.Limit, &c.facts, spent)
+	if p.queue.Nudge(claim.Line(), now) {
+		p.wakeAt(now, now)
 	}
 }
 

@@ -6,11 +6,12 @@ import (
 	"github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/types"
 
 	"github.com/llmlimit/llmlimit/plugin/abi"
+	"github.com/llmlimit/llmlimit/plugin/wire"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
 func (c *call) onSuccess(end bool, now time.Duration) types.Action {
-	c.response, c.outcome = successPassing, outcomeOK
+	c.response, c.outcome, c.answered = successPassing, outcomeOK, true
 	c.reader.Reset(c.responseHeaders)
 	switch {
 	case end:
@@ -22,14 +23,14 @@ func (c *call) onSuccess(end bool, now time.Duration) types.Action {
 }
 
 func (c *call) onSuccessBody(size int, end bool) types.Action {
-	if c.demand.Spends || c.request != requestSent {
+	if c.demand.Spends || c.fetches || c.request != requestSent {
 		c.readBody(abi.Response, size, c.reader.Write)
 	}
 	held := c.response == successHeld
 	switch {
 	case end:
 		c.finishSuccess(c.host.Uptime())
-	case c.answer.Failure == nil && (c.reader.Failure() != nil || !c.proven && c.reader.HasContent()):
+	case c.answer.Failure == nil && (c.failureInSuccess() != nil || !c.proven && c.reader.HasContent()):
 		c.inspect(c.host.Uptime())
 	}
 	switch {
@@ -47,9 +48,18 @@ func (c *call) onSuccessBody(size int, end bool) types.Action {
 	return types.ActionContinue
 }
 
+// failureInSuccess leaves out the error of a result that is fetched, which is another call's,
+// and that of a service which is not known to be an LLM.
+func (c *call) failureInSuccess() *wire.Failure {
+	if c.fetches || c.watched {
+		return nil
+	}
+	return c.reader.Failure()
+}
+
 // inspect acts on the first content of a 200, and on a refusal inside it.
 func (c *call) inspect(now time.Duration) {
-	failure := c.reader.Failure()
+	failure := c.failureInSuccess()
 	if !c.proven && (failure == nil || c.reader.HasContent()) {
 		if c.proven = true; c.paced {
 			c.visit.Succeeded(now)
@@ -67,6 +77,12 @@ func (c *call) finishSuccess(now time.Duration) {
 	c.usage = c.reader.Finish()
 	c.inspect(now)
 	c.response = responseDone
+	if c.watched && c.reader.FromModel() {
+		c.adopt(now)
+	}
+	if c.fetches {
+		c.settleReceipt(now)
+	}
 	switch {
 	case c.proven:
 		c.settle(now, chargeUsage)

@@ -38,9 +38,8 @@ func TestUsageIsExactWhereverAnAnswerIsSplit(t *testing.T) {
 
 		document, stream, frames = "application/json", "text/event-stream", "application/vnd.amazon.eventstream"
 
-		responsesURL = "https://api.openai.com/v1/responses"
-		gemini       = "https://generativelanguage.googleapis.com/v1beta/models/m:"
-		bedrock      = "https://bedrock-runtime.us-east-1.amazonaws.com/model/m/"
+		gemini  = "https://generativelanguage.googleapis.com/v1beta/models/m:"
+		bedrock = "https://bedrock-runtime.us-east-1.amazonaws.com/model/m/"
 
 		chatDelta = `{"choices":[{"delta":{"content":"é"}}],"usage":null}`
 		chat      = `"usage":{"prompt_tokens":1400,"completion_tokens":230,"prompt_tokens_details":{"cached_tokens":400}}`

@@ -17,16 +17,23 @@ type Demand struct {
 	Endpoint wire.Endpoint
 	// Spends is false for calls that use no tokens, such as a list of models.
 	Spends bool
+	// StartsJob means that paid work will go on after the answer, so that a spent budget must stop the call.
+	StartsJob bool
 }
 
 // Generates reports whether the call's answer is made of tokens.
 func (d *Demand) Generates() bool {
 	switch d.Endpoint {
-	case wire.EndpointEmbeddings, wire.EndpointEmbedContent, wire.EndpointRerank,
+	case wire.EndpointEmbeddings, wire.EndpointEmbedContent, wire.EndpointEmbed, wire.EndpointRerank, wire.EndpointCaches,
 		wire.EndpointImages, wire.EndpointSpeech, wire.EndpointTranscriptions, wire.EndpointOCR:
 		return d.MaxTokens > 0
 	}
 	return d.Spends
+}
+
+// MaxOutput returns the most that the call may generate, or the usual figure if it sets no limit.
+func (d *Demand) MaxOutput(a *policy.Accounting) int64 {
+	return whole(float64(orElse(d.MaxTokens, a.DefaultMaxTokens)) * float64(max(d.Choices, 1)))
 }
 
 // Reserve returns what to hold for a call on arrival. Every unit that the call
@@ -41,11 +48,14 @@ func Reserve(a *policy.Accounting, d *Demand) Cost {
 	if d.Generates() {
 		output = 1
 		if a.Arrival != policy.ArrivalInput {
-			output = whole(float64(orElse(d.MaxTokens, a.DefaultMaxTokens)) * float64(max(d.Choices, 1)))
+			output = d.MaxOutput(a)
 		}
 		c[policy.UnitOutputTokens] = max(output, 1)
 	}
 	c[policy.UnitInputTokens] = input
+	if a.InputHoldsOutput {
+		c[policy.UnitInputTokens] += output
+	}
 	switch a.Arrival {
 	case policy.ArrivalSum:
 		c[policy.UnitTokens] = input + output
@@ -78,7 +88,7 @@ func Spent(a *policy.Accounting, d *Demand, u *wire.Usage) Cost {
 	if !d.Spends {
 		return Cost{policy.UnitRequests: 1}
 	}
-	input := c[policy.UnitInputTokens]
+	input := max(d.InputTokens, 1)
 	if u.HasInput {
 		input = whole(float64(u.Input)*a.Input + float64(u.CacheRead)*a.CacheRead + float64(u.CacheWrite)*a.CacheWrite)
 	}

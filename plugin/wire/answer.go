@@ -25,6 +25,9 @@ type AnswerReader struct {
 
 	document documentState
 	reported figures
+	// endedItems is the sum for the prompts of a batch that have ended.
+	endedItems figures
+	progress   progress
 	// headerOutput means that the headers gave the final output.
 	headerOutput bool
 	// running means that the figures came with more output to follow.
@@ -56,9 +59,11 @@ func (r *AnswerReader) Reset(h Headers) {
 		switch name {
 		case "content-type":
 			r.readContentType(value)
-		case "x-amzn-bedrock-input-token-count":
+		case ":status":
+			r.progress.accepted = value == "202"
+		case "x-amzn-bedrock-input-token-count", "x-prompt-tokens": // the second is TGI's
 			r.reported.set(tagInput, figure(value))
-		case "x-amzn-bedrock-output-token-count":
+		case "x-amzn-bedrock-output-token-count", "x-generated-tokens":
 			r.reported.set(tagOutput, figure(value))
 			r.headerOutput = r.reported.has(tagOutput)
 		case "x-amzn-bedrock-cache-read-input-token-count":

@@ -6,6 +6,7 @@ type documentState struct {
 	pending                figures // not yet reported, since their object may be cut off
 	iterations             [len(iterationFigures)]int64
 	hasFigures, outputGrew bool
+	itemEnded              bool
 	errors                 errorParts
 }
 
@@ -13,6 +14,8 @@ func (r *AnswerReader) enter(t tag, bracket byte) {
 	switch {
 	case t == tagEmbedding:
 		r.embedded = true
+	case t == tagItemEnd:
+		r.document.itemEnded = true
 	case t == tagImage && bracket == '{':
 		r.addImage()
 	case t == tagDocument && bracket == '{':
@@ -27,6 +30,8 @@ func (r *AnswerReader) leave(t tag, bracket byte) {
 	switch t {
 	case tagUsage, tagRunningUsage:
 		r.takeFigures(t == tagRunningUsage)
+	case tagItemUsage:
+		r.takeItem()
 	case tagDocument:
 		r.takeFigures(false)
 		if r.document.hasFigures {
@@ -36,16 +41,33 @@ func (r *AnswerReader) leave(t tag, bracket byte) {
 	}
 }
 
-func (r *AnswerReader) takeFigures(running bool) {
-	if r.document.pending.seen == 0 {
-		return
+// takeItem takes one prompt's figures, on top of those of the prompts that have ended.
+func (r *AnswerReader) takeItem() {
+	item := &r.document.pending
+	for t := range numFigures {
+		if item.has(t) {
+			item.set(t, item.get(t)+r.endedItems.get(t))
+		}
 	}
+	ended := r.document.itemEnded || !r.lines.hasData
+	if ended {
+		r.endedItems.merge(item)
+	}
+	r.takeFigures(!ended)
+}
+
+func (r *AnswerReader) takeFigures(running bool) {
 	// A pass that compacts the context is billed, but is left out of the figures beside the list.
+	// DashScope's apps have only the list.
 	for i, t := range iterationFigures {
 		if sum := r.document.iterations[i]; sum > r.document.pending.get(t) {
 			r.document.pending.set(t, sum)
 		}
 	}
+	if r.document.pending.seen == 0 {
+		return
+	}
+	r.document.iterations = [len(iterationFigures)]int64{}
 	r.document.hasFigures = true
 	r.document.outputGrew = r.document.outputGrew || r.document.pending.get(tagOutput) > r.reported.get(tagOutput)
 	r.reported.merge(&r.document.pending)
@@ -83,6 +105,13 @@ func (r *AnswerReader) note(t tag, text []byte, quoted bool) bool {
 			return false
 		}
 		r.finished = true
+		r.progress.noteFinishReason(view(text))
+	case tagItemEnd:
+		r.document.itemEnded = true
+	case tagStatus:
+		r.progress.noteStatus(view(text))
+	case tagRequestID, tagID, tagTaskID:
+		r.progress.noteID(t, text)
 	case tagType:
 		return r.noteType(view(text))
 	case tagImage:

@@ -5,7 +5,14 @@ const (
 	tagDocument     = numFigures + iota // a whole answer, an event's data, or an element of Gemini's array
 	tagUsage                            // an object of figures
 	tagRunningUsage                     // one that may be sent before the output is complete
+	tagItemUsage                        // one of several that add up, as SGLang gives for each prompt of a batch
+	tagItemEnd
 	tagFinishReason
+	tagStatus
+	// The names of the work, the best last.
+	tagRequestID
+	tagID
+	tagTaskID
 	tagType
 	tagError
 	tagCode
@@ -18,7 +25,7 @@ const (
 	tagMedia
 	tagEmbedding
 	tagInstanceTokens // Vertex gives each embedded text's count apart
-	// Anthropic's figures for each pass of the model, in the order of iterationFigures.
+	// The figures for each pass of a model, in the order of iterationFigures.
 	tagIterationInput
 	tagIterationRead
 	tagIterationWrite
@@ -45,7 +52,7 @@ var usageMembers = members{
 	"image_count generated_images":                           value(tagImages),
 	"seconds prompt_audio_seconds":                           value(tagSeconds),
 	"pages_processed":                                        value(tagPages),
-	"iterations": object(members{
+	"iterations models": object(members{
 		"input_tokens":                value(tagIterationInput),
 		"cache_read_input_tokens":     value(tagIterationRead),
 		"cache_creation_input_tokens": value(tagIterationWrite),
@@ -71,16 +78,19 @@ var (
 // that hold more of the same. It has no figures and no error, at any depth.
 var partNode, partMembers = func() (*node, members) {
 	part := &node{use: useText, rest: ignored}
+	openReasoning := part.proving(showsReasoning)
 	inlineData := object(members{"mime_type": value(tagMediaType), "data": value(tagMedia)})
 	known := members{
 		"text content parts refusal transcript summary code message":            part,
-		"thinking reasoning reasoning_content reasoning_text":                   part,
+		"thinking reasoning_text":                                               part,
+		"reasoning reasoning_content":                                           openReasoning,
 		"tool_calls tool_use function function_call executable_code name audio": part,
 		"arguments partial_json input args":                                     anyText,
 		"inline_data":                                                           inlineData,
 		"image images":                                                          value(tagImage),
 		"result":                                                                value(tagToolResult),
 	}
+	openReasoning.with(known)
 	return part.with(known), known
 }()
 
@@ -92,34 +102,42 @@ var answerMembers = func() members {
 		"usage": usageNode, // Kimi
 		"error": errorNode, // OpenRouter
 	})
+	candidate := object(finishReason, generated)
 	delta := text(partMembers, finishReason, members{"usage": usageNode})
 	item := (&node{rest: numbers}).with(members{"b64_json url bytes_base64_encoded gcs_uri": value(tagImage), "embedding": embeddingNode})
 	return members{
 		"usage usage_info meta amazon-bedrock-invocationmetrics": usageNode,
-		"usage_metadata":       runningUsageNode,
-		"x_groq":               object(members{"usage": usageNode, "error": errorNode}),
-		"response interaction": text(members{"usage": usageNode, "error": errorNode}),
+		"usage_metadata": runningUsageNode,
+		"x_groq":         object(members{"usage": usageNode, "error": errorNode}),
+		"event":          object(members{"usage_event": runningUsageNode}), // Bedrock's duplex streams
+		"meta_info":      (&node{tag: tagItemUsage, rest: ignored}).with(usageMembers, members{"finish_reason": value(tagItemEnd)}),
+		"details":        object(finishReason, members{"generated_tokens": value(tagOutput), "input_length": value(tagPrompt)}), // TGI
+		// A string in Ollama's answers, and the whole of Gemini's in Code Assist's.
+		"response interaction": text(members{
+			"usage meta": usageNode, "usage_metadata": runningUsageNode, "error": errorNode, "id": value(tagID), "candidates": candidate,
+		}),
 		// An object in Anthropic's message_start, and a string in an error with no wrapper.
 		"message": (&node{use: useRaw, tag: tagMessage, rest: ignored}).with(partMembers, members{"usage": runningUsageNode}),
 
-		"prompt_token_count prompt_eval_count input_text_token_count":     value(tagPrompt),
-		"generation_token_count eval_count total_output_text_token_count": value(tagOutput),
+		"prompt_token_count prompt_eval_count input_text_token_count tokens_evaluated":     value(tagPrompt),
+		"generation_token_count eval_count total_output_text_token_count tokens_predicted": value(tagOutput),
 		"duration": value(tagSeconds),
 
-		"choices":                                 choice,
-		"candidates outputs generations":          object(finishReason, generated),
+		"choices":                                 choice.proving(showsChoices),
+		"candidates outputs generations":          candidate.proving(showsChoices),
 		"content content_block start token steps": partNode,
-		"completion generation generated_text":    partNode,
+		"completion generation":                   partNode,
+		"generated_text":                          partNode.proving(showsGeneration),
 		"delta":                                   delta,
 		"content_block_delta":                     object(members{"delta": delta}),
-		"output":                                  text(partMembers, finishReason, members{"choices": choice, "results": item}),
+		"output":                                  text(partMembers, finishReason, members{"choices": choice, "results": item, "task_id": value(tagTaskID), "task_status": value(tagStatus)}),
 		"results":                                 object(members{"output_text": partNode, "token_count": value(tagOutput)}),
 		"pages":                                   object(members{"markdown": partNode}),
 		"data":                                    item,
 		"images":                                  value(tagImage),
 		"embedding embeddings":                    embeddingNode,
 		"output_text":                             partNode,
-		"predictions": object(members{
+		"predictions": text(members{
 			"bytes_base64_encoded gcs_uri": value(tagImage),
 			"embeddings":                   object(members{"values": embeddingNode, "statistics": object(members{"token_count": value(tagInstanceTokens)})}),
 		}),
@@ -133,7 +151,10 @@ var answerMembers = func() members {
 
 var (
 	// A top-level "text" is a transcript in a whole answer, but in an event it repeats the deltas.
-	documentSchema = (&node{tag: tagDocument, rest: numbers}).with(answerMembers, finishReason, members{"text": partNode})
-	eventSchema    = (&node{tag: tagDocument, rest: numbers}).with(answerMembers, finishReason)
-	chunkSchema    = object(members{"bytes": {use: usePieces, tag: tagChunk, rest: ignored}})
+	documentSchema = (&node{tag: tagDocument, rest: numbers}).with(answerMembers, finishReason, members{
+		"text": partNode, "status": value(tagStatus),
+		"request_id invocation_arn": value(tagRequestID), "id": value(tagID), "task_id": value(tagTaskID),
+	})
+	eventSchema = (&node{tag: tagDocument, rest: numbers}).with(answerMembers, finishReason)
+	chunkSchema = object(members{"bytes": {use: usePieces, tag: tagChunk, rest: ignored}})
 )

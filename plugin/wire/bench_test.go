@@ -142,7 +142,7 @@ func BenchmarkHeaders(b *testing.B) {
 	}
 	b.ReportAllocs()
 	for b.Loop() {
-		ParseTarget("POST", request[0][1])
+		testPaths.Target("POST", request[0][1])
 		Credential(request, nil)
 		limits := ParseLimits(response, testSpellings, time.Now)
 		limits.Spell(response, func(string, string) {}, func(string) {})

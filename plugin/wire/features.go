@@ -1,6 +1,6 @@
 package wire
 
-// features are the kinds of member that a request's body has. They tell an LLM
+// features are the kinds of member that a document has. A request's tell an LLM
 // call from another service's request to the same path.
 type features uint32
 
@@ -17,19 +17,36 @@ const (
 	hasMedia
 	hasHistory // a conversation that the provider has stored
 	hasAgent
+	hasMessage // Cohere's one new turn
+	hasTokenIDs
+	hasSampling
+	hasQuestions
+	hasJobInput
+	hasRequests
+	hasAgentID
+
+	// These are features of an answer.
+	showsChoices
+	showsReasoning
+	showsGeneration
 )
 
 // promptMembers count towards the estimate as any other member does.
 var promptMembers = members{
-	"messages":                                     anyText.proving(hasMessages),
-	"prompt prompt_embeds":                         anyText.proving(hasPrompt),
-	"input instructions contents":                  anyText.proving(hasInput),
-	"text texts content":                           anyText.proving(hasText),
-	"document documents query":                     anyText.proving(hasDocuments),
-	"image images file file_id file_url url audio": anyText.proving(hasMedia),
-	"conversation":                                 anyText.proving(hasHistory),
-	"previous_response_id":                         ignored.proving(hasHistory),
-	"agent":                                        anyText.proving(hasAgent),
+	"messages": anyText.proving(hasMessages),
+	"message":  anyText.proving(hasMessage),
+	"prompt prompt_embeds input_prefix input_suffix": anyText.proving(hasPrompt),
+	"input instructions contents":                    anyText.proving(hasInput),
+	"text texts content text_1 text_input":           anyText.proving(hasText),
+	"input_ids input_embeds token_ids":               anyText.proving(hasTokenIDs),
+	"document documents query queries":               anyText.proving(hasDocuments),
+	"image images file file_id file_url url audio":   anyText.proving(hasMedia),
+	"requests":             anyText.proving(hasRequests),
+	"questions":            anyText.proving(hasQuestions),
+	"conversation":         anyText.proving(hasHistory),
+	"previous_response_id": ignored.proving(hasHistory),
+	"agent":                anyText.proving(hasAgent),
+	"input_file_id input_files training_file model_input tool_outputs": anyText.proving(hasJobInput),
 }
 
 // proving returns a copy of n whose presence shows a feature.
@@ -54,7 +71,22 @@ var bodyShapes = map[Endpoint][]features{
 	EndpointRerank:         {hasModel | hasDocuments},
 	EndpointDashScope:      {hasModel | hasInput},
 	EndpointCountTokens:    {hasModel | hasInput, hasModel | hasMessages, hasModel | hasText},
+	EndpointNativeChat:     {hasModel | hasMessages, hasModel | hasMessage},
+	EndpointGenerate:       {hasModel | hasPrompt, hasModel | hasDocuments, hasInputs, hasTokenIDs, hasSampling, hasPrompt | hasOutputLimit, hasText | hasOutputLimit},
+	EndpointEmbed:          {hasModel | hasInput, hasModel | hasText, hasModel | hasInputs, hasModel | hasPrompt, hasTokenIDs},
+	EndpointInvocations:    hostedModelShapes,
+	EndpointPredict:        hostedModelShapes,
+	EndpointDecisions:      {hasModel | hasInput, hasInput | hasQuestions},
+	EndpointConversations:  {hasInputs},
+	EndpointBatches:        {hasJobInput, hasRequests | hasRole},
+	EndpointJobs:           {hasJobInput, hasAgentID, hasModel | hasPrompt},
 }
+
+// A platform that hosts any kind of model gives "inputs" to all of them.
+var hostedModelShapes = []features{hasPrompt, hasOutputLimit, hasSampling, hasModel | hasInput, hasModel | hasDocuments}
+
+// anyPrompt is the features of which some server needs no more than one.
+const anyPrompt = hasMessages | hasMessage | hasPrompt | hasInput | hasInputs | hasText | hasDocuments
 
 // conversation is an LLM call on any path.
 const conversation = hasMessages | hasRole
@@ -68,6 +100,15 @@ func (f features) fit(e Endpoint) bool {
 		}
 	}
 	return f.has(conversation)
+}
+
+// mightFit reports a body that some LLM server runs at such a path, and other services take too.
+func (f features) mightFit(e Endpoint) bool {
+	switch e {
+	case EndpointNativeChat, EndpointGenerate, EndpointEmbed, EndpointEmbeddings, EndpointRerank, EndpointInvocations, EndpointPredict:
+		return f&anyPrompt != 0
+	}
+	return false
 }
 
 // mayBeRole reports whether a string that starts with the bytes of w is "role" in any letter case.

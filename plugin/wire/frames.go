@@ -41,6 +41,7 @@ type frameKind uint8
 const (
 	frameEvent frameKind = iota
 	frameChunk
+	framePiece // SageMaker cuts the model server's own stream into these, at any byte
 	frameError
 )
 
@@ -75,6 +76,8 @@ func (f *frameReader) take(piece []byte) {
 		f.buf = append(f.buf, piece[:min(len(piece), MaxErrorBody-len(f.buf))]...)
 	case f.kind == frameChunk:
 		f.wrapper.scan(piece, 0, f)
+	case f.kind == framePiece:
+		f.answer.lines.read(piece, f.answer)
 	default:
 		f.answer.json.scan(piece, 0, f.answer)
 	}
@@ -92,7 +95,9 @@ func (f *frameReader) endPart() {
 		f.readHeaders(f.buf)
 		f.part, f.left, f.encoded = framePayload, f.length, f.encoded[:0]
 		f.wrapper.start(chunkSchema)
-		f.answer.json.start(eventSchema)
+		if f.kind != framePiece {
+			f.answer.json.start(eventSchema)
+		}
 	case framePayload:
 		f.part, f.left = frameChecksum, checksumLength
 		f.decode()
@@ -133,6 +138,8 @@ func (f *frameReader) readHeader(name, value string) {
 		f.kind = frameError
 	case name == ":event-type" && value == "chunk" && f.kind == frameEvent:
 		f.kind = frameChunk
+	case name == ":event-type" && value == "PayloadPart" && f.kind == frameEvent:
+		f.kind = framePiece
 	case name == ":exception-type", name == ":error-code":
 		f.failure.Type = strings.Clone(value)
 	case name == ":error-message":

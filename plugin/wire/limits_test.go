@@ -115,7 +115,7 @@ func TestParseWaits(t *testing.T) {
 		want    Waits
 	}{
 		{Headers{{"retry-after", "1"}, {"retry-after-ms", "0"}}, Waits{RetryAfter: time.Second}},
-		{Headers{{"retry-after", "0.5"}, {"retry-after-ms", "12.5"}, {"x-amz-retry-after", "80"}}, Waits{12500 * time.Microsecond, 500 * ms, 80 * ms}},
+		{Headers{{"retry-after", "0.5"}, {"retry-after-ms", "12.5"}, {"x-amz-retry-after", "80"}}, Waits{RetryAfterMs: 12500 * time.Microsecond, RetryAfter: 500 * ms, AmzRetryAfter: 80 * ms}},
 		{Headers{{"x-ms-retry-after-ms", "7"}, {"retry-after", "3, 3"}}, Waits{RetryAfterMs: 7 * ms, RetryAfter: 3 * time.Second}},
 		{Headers{{"retry-after", "Fri, 01 Jan 2027 12:00:20 GMT"}}, Waits{RetryAfter: 20 * time.Second}},
 		{Headers{{"retry-after", "Friday, 01-Jan-27 12:00:20 GMT"}, {"date", earlierDate}}, Waits{RetryAfter: 30 * time.Second}},
@@ -132,7 +132,7 @@ func TestUsualHeadersAllocateNothing(t *testing.T) {
 		{"x-ratelimit-limit-tokens", "2000000"}, {"x-ratelimit-remaining-tokens", "1999000"}, {"x-ratelimit-reset-tokens", "1.5s"}}
 	dated := Headers{{"date", earlierDate}, {"anthropic-ratelimit-input-tokens-reset", "2027-01-01T12:01:30Z"}}
 	if n := testing.AllocsPerRun(10, func() {
-		ParseTarget("POST", h[0][1])
+		testPaths.Target("POST", h[0][1])
 		Credential(h, nil)
 		Signed(h)
 		NarrowAcceptEncoding(h[1][1])

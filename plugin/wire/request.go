@@ -17,6 +17,13 @@ type Request struct {
 	Stream   bool
 	// ForAgent means that the body is for a stored agent or conversation, which brings its own model.
 	ForAgent bool
+	// JobModel is the "modelId" by which Bedrock's jobs name theirs.
+	JobModel string
+	// Background means that the provider is asked to work on after the call has ended.
+	Background bool
+	// OnlyCancels means that the body is events for a session, all of which stop its work.
+	OnlyCancels bool
+	Reasoning   Reasoning
 	// MaxTokens is the largest limit on the output, in any spelling, or 0.
 	MaxTokens int64
 	// Choices is how many answers or images are asked for, at least 1.
@@ -28,6 +35,16 @@ type Request struct {
 	// Bytes is the body's size as sent.
 	Bytes int64
 }
+
+// Reasoning is what a request says about its model's reasoning.
+type Reasoning uint8
+
+// Of settings that disagree, the later in this list counts.
+const (
+	ReasoningUnstated Reasoning = iota
+	ReasoningOff
+	ReasoningOn
+)
 
 // Caps on what a body can claim. Their product fits an int64 with room to spare.
 const (
@@ -43,30 +60,45 @@ const (
 	tagPage
 	tagAgent
 	tagAgentInput
+	tagJobModel
+	tagBackground
+	tagReasoningSetting
+	tagEventType
 )
 
 var (
 	outputOptions = members{
-		"max_tokens max_completion_tokens max_output_tokens max_new_tokens":         value(tagMaxTokens).proving(hasOutputLimit),
-		"max_tokens_to_sample max_token_count max_gen_len tokens_to_generate":       value(tagMaxTokens).proving(hasOutputLimit),
-		"n best_of candidate_count sample_count number_of_images num_generations":   value(tagChoices),
-		"tools functions tool_config response_format response_schema output_config": schemaText,
-		"response_json_schema output_format":                                        schemaText,
+		"max_tokens max_completion_tokens max_output_tokens max_new_tokens":                         value(tagMaxTokens).proving(hasOutputLimit),
+		"max_tokens_to_sample max_token_count max_gen_len tokens_to_generate num_predict n_predict": value(tagMaxTokens).proving(hasOutputLimit),
+		"n best_of candidate_count sample_count number_of_images num_generations":                   value(tagChoices),
+		"tools functions tool_config response_format response_schema output_config":                 schemaText,
+		"response_json_schema output_format":                                                        schemaText,
 	}
+	optionGroups = members{
+		"generation_config inference_config parameters text_generation_config image_generation_config options": object(outputOptions),
+		"sampling_params": object(outputOptions).proving(hasSampling),
+	}
+	reasoningSetting = value(tagReasoningSetting)
 	// Any member that is not listed counts as part of the prompt.
-	requestSchema = (&node{rest: anyText}).with(outputOptions, promptMembers, members{
-		"model":  value(tagModel).proving(hasModel),
-		"stream": value(tagStream),
-		"pages":  value(tagPage),
+	requestSchema = (&node{rest: anyText}).with(outputOptions, optionGroups, promptMembers, members{
+		"model":               value(tagModel).proving(hasModel),
+		"model_id":            value(tagJobModel),
+		"stream":              value(tagStream),
+		"pages":               value(tagPage),
+		"background deferred": value(tagBackground),
 
-		"agent_id assistant_id": value(tagAgent),
+		"agent_id assistant_id": value(tagAgent).proving(hasAgentID),
 		"inputs":                {use: usePieces, tag: tagAgentInput, proves: hasInputs, rest: anyText},
+		"events":                (&node{use: useText, rest: anyText}).with(members{"type": value(tagEventType)}),
+		// Vertex and Gemini's Code Assist wrap what other APIs have at the top.
+		"instances request": (&node{use: useText, rest: anyText}).with(outputOptions, optionGroups, promptMembers),
 
-		"generation_config inference_config parameters text_generation_config image_generation_config": object(outputOptions),
+		"reasoning_effort":   reasoningSetting,
+		"reasoning thinking": object(members{"effort type enabled max_tokens": reasoningSetting}),
 
 		"metadata request_metadata labels user safety_identifier safety_settings prompt_cache_key service_tier": ignored,
 		"stream_options stop stop_sequences logit_bias tool_choice include modalities":                          ignored,
-		"reasoning reasoning_effort thinking anthropic_version anthropic_beta encoding_format provider":         ignored,
+		"anthropic_version anthropic_beta encoding_format provider":                                             ignored,
 		"size quality style voice truncation verbosity input_type guardrail_config":                             ignored,
 	})
 )
@@ -89,6 +121,8 @@ type RequestSkimmer struct {
 	json     scanner
 	form     *formReader
 	hasModel bool
+	// startsWork means that one of a session's events does more than cancel.
+	startsWork bool
 	// labelledJSON is the header's word, and opening the first byte that is not blank.
 	labelledJSON bool
 	opening      byte
@@ -119,6 +153,7 @@ func (s *RequestSkimmer) Model() string { return s.request.Model }
 func (s *RequestSkimmer) SoFar() Request {
 	r := s.request
 	r.Doubtful, r.Bytes, r.Choices = false, s.body.bytes, max(r.Choices, 1)
+	r.ForAgent = r.ForAgent || s.json.features.has(hasAgent|hasInput)
 	// Compressed text makes about a token a byte.
 	r.InputTokens = min(s.json.text.tokens()+s.body.unread, maxCount)
 	return r
@@ -143,16 +178,17 @@ func (s *RequestSkimmer) Finish() Request {
 	return r
 }
 
-// MayNameModel reports, after Finish, whether a server could find a model in the body.
-func (s *RequestSkimmer) MayNameModel() bool { return s.hasModel || s.Unreadable() }
-
 // Fits reports whether what has been read has the shape of a call to the endpoint.
-func (s *RequestSkimmer) Fits(e Endpoint) bool {
-	found := s.json.features
+func (s *RequestSkimmer) Fits(e Endpoint) bool { return s.features().fit(e) }
+
+// MightFit reports a body that some LLM server would run, though it is too plain to prove a call.
+func (s *RequestSkimmer) MightFit(e Endpoint) bool { return s.features().mightFit(e) }
+
+func (s *RequestSkimmer) features() features {
 	if s.json.sawRole {
-		found |= hasRole
+		return s.json.features | hasRole
 	}
-	return found.fit(e)
+	return s.json.features
 }
 
 // Unreadable reports, after Finish, a document that could not be read to its end,
@@ -244,8 +280,17 @@ func (s *RequestSkimmer) value(t tag, text []byte, quoted bool) {
 		r.Model, s.hasModel = model, true
 	case tagAgent:
 		r.ForAgent = true
+	case tagJobModel:
+		r.JobModel = intern(truncate(view(text), maxModel))
 	case tagStream:
-		r.Stream = is(view(text), "true") || string(text) == "1"
+		r.Stream = isTrue(text)
+	case tagBackground:
+		r.Background = r.Background || isTrue(text)
+	case tagReasoningSetting:
+		r.Reasoning = max(r.Reasoning, reasoningOf(view(text)))
+	case tagEventType:
+		s.startsWork = s.startsWork || string(text) != "user.interrupt" && !bytes.HasSuffix(text, []byte("session.input.cancel"))
+		r.OnlyCancels = !s.startsWork
 	case tagMaxTokens:
 		r.MaxTokens = max(r.MaxTokens, parseCount(text))
 	case tagChoices:
@@ -253,6 +298,15 @@ func (s *RequestSkimmer) value(t tag, text []byte, quoted bool) {
 	case tagPage:
 		r.Pages = min(r.Pages+pageCount(text), maxCount)
 	}
+}
+
+func isTrue(text []byte) bool { return is(view(text), "true") || string(text) == "1" }
+
+func reasoningOf(setting string) Reasoning {
+	if is(setting, "none") || is(setting, "disabled") || is(setting, "false") || setting == "0" {
+		return ReasoningOff
+	}
+	return ReasoningOn
 }
 
 // pageCount counts the pages in "7" or "0,2-4".

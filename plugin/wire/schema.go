@@ -14,7 +14,7 @@ type node struct {
 	use use
 	// tag, if not 0, tells the visitor which place this is.
 	tag tag
-	// proves is what a request shows by having a member at this place.
+	// proves is what a document shows by having a member at this place.
 	proves features
 	// members is an open-addressed table of the known members of an object.
 	members []member

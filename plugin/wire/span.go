@@ -200,6 +200,7 @@ type Waits struct {
 	RetryAfterMs  time.Duration //nolint:staticcheck // named after its header, retry-after-ms (or x-ms-retry-after-ms)
 	RetryAfter    time.Duration // seconds, fractions or a date
 	AmzRetryAfter time.Duration // x-amz-retry-after, in milliseconds
+	PlanReset     time.Duration // anthropic-ratelimit-unified-reset
 }
 
 // ParseWaits reads a response's wait headers. A date counts from the response's
@@ -217,5 +218,6 @@ func ParseWaits(h Headers, now time.Time) Waits {
 	}
 	clock := responseClock{headers: h}
 	w.RetryAfter, _, _ = clock.until(h.Get("retry-after"), func() time.Time { return now })
+	w.PlanReset, _, _ = clock.until(h.Get("anthropic-ratelimit-unified-reset"), func() time.Time { return now })
 	return w
 }

@@ -1,6 +1,11 @@
 package wire
 
-import "strings"
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+)
 
 // Target is what a request's method and path say about it.
 type Target struct {
@@ -9,179 +14,144 @@ type Target struct {
 	Model string
 	// Stream reports that the path itself asks for a streamed answer.
 	Stream bool
+	// StartsJob reports paid work that goes on after the answer, such as a batch.
+	StartsJob bool
+	// Duplex reports a request whose body goes on while it is answered.
+	Duplex bool
+	// NeedsShape reports a path that serves other kinds of model too, on any host.
+	NeedsShape bool
 	// Climbs reports a ".." in the path. Servers resolve that in different ways, so the rest may be wrong.
 	Climbs bool
 }
 
-// Endpoint is a kind of API call, or "" for an unknown one.
-type Endpoint string
+// Methods says which requests a PathRule is for.
+type Methods uint8
 
-// Endpoints that spend tokens. Only a POST reaches them.
+// The choices of methods.
 const (
-	EndpointChat            Endpoint = "chat"
-	EndpointCompletions     Endpoint = "completions"
-	EndpointResponses       Endpoint = "responses"
-	EndpointMessages        Endpoint = "messages"
-	EndpointEmbeddings      Endpoint = "embeddings"
-	EndpointGenerateContent Endpoint = "generate_content"
-	EndpointEmbedContent    Endpoint = "embed_content"
-	EndpointPredict         Endpoint = "predict"
-	EndpointInteractions    Endpoint = "interactions"
-	EndpointConverse        Endpoint = "converse"
-	EndpointInvoke          Endpoint = "invoke"
-	EndpointImages          Endpoint = "images"
-	EndpointSpeech          Endpoint = "speech"
-	EndpointTranscriptions  Endpoint = "transcriptions"
-	EndpointOCR             Endpoint = "ocr"
-	EndpointRerank          Endpoint = "rerank"
-	EndpointDashScope       Endpoint = "dashscope"
-	EndpointMiniMax         Endpoint = "minimax"
+	MethodsPost Methods = iota
+	MethodsOther
+	MethodsAny
 )
 
-// Endpoints that spend no tokens.
-const (
-	EndpointCountTokens Endpoint = "count_tokens"
-	EndpointModels      Endpoint = "models"
-	EndpointFiles       Endpoint = "files"
-	EndpointBatches     Endpoint = "batches"
-	EndpointModerations Endpoint = "moderations"
-	EndpointStored      Endpoint = "stored"
-)
+// PathRule gives the target of the paths that end in a pattern.
+type PathRule struct {
+	// Pattern is whole segments, such as "/threads/*/runs". A * at the start of a segment stands for any text within it.
+	Pattern string
+	Methods Methods
+	// ModelAfter is the text that the model follows, where the path can name one.
+	ModelAfter string
+	// NeedsModel means that the rule is only for a path that does name one.
+	NeedsModel bool
+	Target     Target
+}
 
-// Free reports whether the endpoint is known to spend no tokens.
-func (e Endpoint) Free() bool {
-	switch e {
-	case EndpointCountTokens, EndpointModels, EndpointFiles, EndpointBatches, EndpointModerations, EndpointStored:
-		return true
+// maxWildcards bounds the segments at a pattern's end that are a * alone.
+const maxWildcards = 4
+
+// Paths finds the rule for a path without allocating. The zero value has no rules.
+type Paths struct {
+	// rules is by the number of wildcards that end a pattern, and then by the last byte before them.
+	rules [maxWildcards + 1][32][]*pathRule
+}
+
+type pathRule struct {
+	PathRule
+	// segments are those before the final wildcards, last first.
+	segments []string
+	literals int
+}
+
+func indexByte(c byte) byte { return c & 31 } // the same in either case
+
+// Add adds a rule. Of those that fit a path, the one with the fewest final wildcards
+// applies, then the one with the most other text, then the one that was added first.
+func (p *Paths) Add(rule PathRule) error {
+	pattern, rooted := strings.CutPrefix(strings.ToLower(rule.Pattern), "/")
+	if !rooted || CleanPath(rule.Pattern) != rule.Pattern || pattern == "" {
+		return errors.New(`must be whole segments with no query, as in "/api/answer"`)
 	}
-	return false
-}
-
-// Envelope returns the error format that clients of the endpoint parse.
-func (e Endpoint) Envelope() Envelope {
-	switch e {
-	case EndpointMessages:
-		return EnvelopeAnthropic
-	case EndpointGenerateContent, EndpointEmbedContent, EndpointPredict, EndpointInteractions:
-		return EnvelopeGoogle
-	case EndpointConverse, EndpointInvoke:
-		return EnvelopeAWS
-	case EndpointDashScope:
-		return EnvelopeDashScope
-	case EndpointOCR:
-		return EnvelopeMistral
+	segments := strings.Split(pattern, "/")
+	if slices.ContainsFunc(segments, func(segment string) bool { return strings.LastIndexByte(segment, '*') > 0 }) {
+		return errors.New(`can have a "*" only at the start of a segment`)
 	}
-	return EnvelopeOpenAI
+	slices.Reverse(segments)
+	wildcards := slices.IndexFunc(segments, func(segment string) bool { return segment != "*" })
+	if wildcards < 0 || wildcards > maxWildcards {
+		return errors.New(`needs a name among its last five segments`)
+	}
+	rule.ModelAfter = strings.ToLower(rule.ModelAfter)
+	added := &pathRule{rule, segments[wildcards:], len(pattern) - strings.Count(pattern, "*")}
+	name := segments[wildcards]
+	list := &p.rules[wildcards][indexByte(name[len(name)-1])]
+	*list = append(*list, added)
+	slices.SortStableFunc(*list, func(a, b *pathRule) int { return cmp.Compare(b.literals, a.literals) })
+	return nil
 }
 
-// An ending is the end of a POST's path. Endings are tried in order.
-type ending struct {
-	suffix   string
-	endpoint Endpoint
-	stream   bool
-	// modelAfter is the segment that the model follows, where the path can name one.
-	modelAfter string
-}
-
-const (
-	azureModel   = "/deployments/"
-	googleModel  = "models/" // also the end of "tunedModels/"
-	bedrockModel = "/model/"
-)
-
-var endings = []ending{
-	{"/chat/completions", EndpointChat, false, azureModel},
-	{"/messages", EndpointMessages, false, ""},
-	{"/responses", EndpointResponses, false, azureModel},
-	{"/embeddings", EndpointEmbeddings, false, azureModel},
-	{"/completions", EndpointCompletions, false, azureModel},
-	{"/responses/compact", EndpointResponses, false, azureModel},
-	{"/interactions", EndpointInteractions, false, ""},
-	{"/images/generations", EndpointImages, false, azureModel},
-	{"/images/edits", EndpointImages, false, azureModel},
-	{"/images/variations", EndpointImages, false, azureModel},
-	{"/audio/speech", EndpointSpeech, false, azureModel},
-	{"/audio/transcriptions", EndpointTranscriptions, false, azureModel},
-	{"/audio/translations", EndpointTranscriptions, false, azureModel},
-	{"/v1/t2a_v2", EndpointSpeech, false, ""},
-	{"/v1/image_generation", EndpointImages, false, ""},
-	{"/ocr", EndpointOCR, false, ""},
-	{"/rerank", EndpointRerank, false, ""},
-	{"/reranks", EndpointRerank, false, ""},
-	{"/text/chatcompletion", EndpointMiniMax, false, ""},
-	{"/text/chatcompletion_v2", EndpointMiniMax, false, ""},
-	{"/text/chatcompletion_pro", EndpointMiniMax, false, ""},
-
-	{"/count-tokens:rawpredict", EndpointCountTokens, false, ""},
-	{":generatecontent", EndpointGenerateContent, false, googleModel},
-	{":streamgeneratecontent", EndpointGenerateContent, true, googleModel},
-	{":embedcontent", EndpointEmbedContent, false, googleModel},
-	{":batchembedcontents", EndpointEmbedContent, false, googleModel},
-	{":predict", EndpointPredict, false, googleModel},
-	{":predictlongrunning", EndpointPredict, false, googleModel},
-	{":rawpredict", EndpointPredict, false, googleModel},
-	{":streamrawpredict", EndpointPredict, true, googleModel},
-	{":counttokens", EndpointCountTokens, false, googleModel},
-	{":computetokens", EndpointCountTokens, false, googleModel},
-	{":batchgeneratecontent", EndpointBatches, false, googleModel},
-	{":asyncbatchembedcontent", EndpointBatches, false, googleModel},
-
-	{"/converse", EndpointConverse, false, bedrockModel},
-	{"/converse-stream", EndpointConverse, true, bedrockModel},
-	{"/invoke", EndpointInvoke, false, bedrockModel},
-	{"/invoke-with-response-stream", EndpointInvoke, true, bedrockModel},
-	{"/count-tokens", EndpointCountTokens, false, bedrockModel},
-
-	{"/messages/count_tokens", EndpointCountTokens, false, ""},
-	{"/responses/input_tokens", EndpointCountTokens, false, ""},
-	{"/tokenizers/estimate-token-count", EndpointCountTokens, false, ""},
-	{"/tokenize-text", EndpointCountTokens, false, ""},
-	{"/moderations", EndpointModerations, false, ""},
-}
-
-// ParseTarget reads a request's method and path. It reads the path as the most
-// lenient server would, so that no other spelling of an endpoint escapes its limits.
-func ParseTarget(method, path string) Target {
+// Target reads a request's method and path. It reads the path as the most lenient
+// server would, so that no other spelling of an endpoint escapes its limits.
+func (p *Paths) Target(method, path string) Target {
 	clean, climbs := cleanPath(path)
 	post := is(method, "post")
-	t := targetAt(clean, post)
+	t := p.find(clean, post)
 	if climbs && t.Endpoint == "" {
-		t = targetAt(CleanPath(resolveDots(path)), post)
+		t = p.find(CleanPath(resolveDots(path)), post)
 	}
 	t.Climbs = climbs
 	return t
 }
 
-func targetAt(path string, post bool) Target {
-	if post {
-		for i := range endings {
-			if t, ok := endings[i].match(path); ok {
+func (p *Paths) find(path string, post bool) Target {
+	for wildcards := 0; wildcards <= maxWildcards && path != ""; wildcards++ {
+		for _, rule := range p.rules[wildcards][indexByte(path[len(path)-1])] {
+			if rule.Methods != MethodsAny && post != (rule.Methods == MethodsPost) || !rule.ends(path) {
+				continue
+			}
+			if t := rule.target(path); t.Model != "" || !rule.NeedsModel {
 				return t
 			}
 		}
-		if index(path, "/api/v1/services/") >= 0 {
-			return Target{Endpoint: EndpointDashScope}
-		}
+		path = path[:max(strings.LastIndexByte(path, '/'), 0)]
 	}
-	return Target{Endpoint: freeEndpoint(path, post)}
+	return Target{}
 }
 
-func (e *ending) match(path string) (Target, bool) {
-	cut := len(path) - len(e.suffix)
-	if cut < 0 || path[cut] != e.suffix[0] || !startsWith(path[cut:], e.suffix) {
-		return Target{}, false
+func (r *pathRule) ends(path string) bool {
+	for _, segment := range r.segments {
+		text, wild := strings.CutPrefix(segment, "*")
+		start := len(path) - len(text)
+		if start < 1 || !startsWith(path[start:], text) {
+			return false
+		}
+		if wild {
+			start = strings.LastIndexByte(path[:start], '/') + 1
+		}
+		if start < 1 || path[start-1] != '/' {
+			return false
+		}
+		path = path[:start-1]
 	}
-	t := Target{Endpoint: e.endpoint, Stream: e.stream}
-	if e.modelAfter != "" {
-		t.Model = modelIn(path[:cut], e.modelAfter)
+	return true
+}
+
+// target takes a path that the rule fits.
+func (r *pathRule) target(path string) Target {
+	t := r.Target
+	if r.ModelAfter != "" {
+		// The model ends before the pattern's last name, as in /model/M/invoke and /models/M:predict.
+		name, wild := strings.CutPrefix(r.segments[0], "*")
+		end := len(path) - len(name)
+		if !wild {
+			end--
+		}
+		t.Model = modelIn(path[:end], r.ModelAfter)
 	}
-	// Bedrock's endings are everyday words, so alone they prove nothing.
-	return t, t.Model != "" || e.modelAfter != bedrockModel
+	return t
 }
 
 // modelIn returns what follows marker. Only a Bedrock model, which may be an
-// ARN, can span segments. Elsewhere the last marker counts, since a gateway's
-// prefix can hold one too.
+// ARN, can span segments. Elsewhere the last marker counts, since a gateway's prefix can hold one too.
 func modelIn(path, marker string) string {
 	start := index(path, marker)
 	if start < 0 {
@@ -197,36 +167,11 @@ func modelIn(path, marker string) string {
 			break
 		}
 	}
-	if marker == azureModel {
+	// Only Azure has more segments between a model and its endpoint. Other names can hold a slash.
+	if marker == "/deployments/" {
 		model, _, _ = strings.Cut(model, "/")
 	}
 	return truncate(model, maxModel)
-}
-
-// freeEndpoint looks for a collection's name in the last three segments, as in
-// /files, /files/ID and /files/ID/content.
-func freeEndpoint(path string, post bool) Endpoint {
-	last := path[strings.LastIndexByte(path, '/')+1:]
-	cancels := is(last, "cancel") || index(last, ":cancel") >= 0
-	for depth := 0; depth < 3 && path != ""; depth++ {
-		slash := strings.LastIndexByte(path, '/')
-		segment := path[slash+1:]
-		path = path[:max(slash, 0)]
-		switch {
-		case is(segment, "files"), is(segment, "uploads"), is(segment, "vector_stores"), is(segment, "filesearchstores"):
-			return EndpointFiles
-		case is(segment, "batches"), is(segment, "batch"), is(segment, "fine_tuning"):
-			return EndpointBatches
-		case is(segment, "models") && !post:
-			return EndpointModels
-		case is(segment, "responses"), is(segment, "interactions"), is(segment, "completions"):
-			// A GET of /responses itself opens a WebSocket, which does spend.
-			if depth > 0 && (!post || cancels) {
-				return EndpointStored
-			}
-		}
-	}
-	return ""
 }
 
 // index is strings.Index for a word in lower case, ignoring ASCII case.

@@ -2,68 +2,64 @@ package wire
 
 import (
 	"encoding/base64"
+	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 )
 
-func TestParseTarget(t *testing.T) {
-	const vertex = "POST /v1beta1/projects/p/locations/l/publishers/anthropic/models/"
-	for line, want := range map[string]Target{
-		"POST /v1/chat/completions":                                  {Endpoint: "chat"},
-		"POST /chat/completions?x=/files":                            {Endpoint: "chat"},
-		"post /Gateway/OpenAI/V1/Chat/Completions/":                  {Endpoint: "chat"},
-		"POST //v1//chat/./x/../%63ompletions//":                     {Endpoint: "chat", Climbs: true},
-		"POST /v1/embeddings/a%2Fb/%2E.?/x":                          {Endpoint: "embeddings", Climbs: true},
-		"POST /v1/a..b/embeddings?/../x":                             {Endpoint: "embeddings"},
-		"POST /v1/files/%2e%2e/chat%2Fcompletions;a=b?%":             {Endpoint: "chat", Climbs: true},
-		`POST /%zz/v1\chat\completions#files`:                        {Endpoint: "chat"},
-		"POST /models/chat/completions":                              {Endpoint: "chat"},
-		"POST /openai/deployments/files/chat/completions?v=1":        {Endpoint: "chat", Model: "files"},
-		"POST /deployments/x/openai/deployments/Prod/embeddings":     {Endpoint: "embeddings", Model: "Prod"},
-		"POST /v1/fim/completions":                                   {Endpoint: "completions"},
-		"POST /openai/v1/responses":                                  {Endpoint: "responses"},
-		"POST /v1/responses/compact":                                 {Endpoint: "responses"},
-		"POST /anthropic/v1/messages?beta=true":                      {Endpoint: "messages"},
-		"POST /v1/models/gemini-2.5-pro:generateContent?key=k":       {Endpoint: "generate_content", Model: "gemini-2.5-pro"},
-		"POST /v1beta/models/g%3AstreamGenerateContent?alt=sse":      {Endpoint: "generate_content", Model: "g", Stream: true},
-		"POST /models/v1beta/tunedModels/mine:batchEmbedContents":    {Endpoint: "embed_content", Model: "mine"},
-		"POST /v1/projects/p/locations/l/endpoints/123:predict":      {Endpoint: "predict"},
-		vertex + "claude@2025:streamRawPredict":                      {Endpoint: "predict", Model: "claude@2025", Stream: true},
-		vertex + "count-tokens:rawPredict":                           {Endpoint: "count_tokens"},
-		"POST /v1beta/interactions":                                  {Endpoint: "interactions"},
-		"POST /model/us.anthropic.claude-v1%3A0/converse-stream":     {Endpoint: "converse", Model: "us.anthropic.claude-v1:0", Stream: true},
-		"POST /model/arn%3Aaws%3Abedrock%3A%3Amodel%2Fm/invoke":      {Endpoint: "invoke", Model: "arn:aws:bedrock::model/m"},
-		"POST /model/gateway/model/m/invoke-with-response-stream":    {Endpoint: "invoke", Model: "m", Stream: true},
-		"POST /api/v1/services/aigc/text-generation/generation":      {Endpoint: "dashscope"},
-		"POST /v1/text/chatcompletion_v2?GroupId=1":                  {Endpoint: "minimax"},
-		"POST /v1/images/edits":                                      {Endpoint: "images"},
-		"POST /v1/audio/speech":                                      {Endpoint: "speech"},
-		"POST /v1/audio/translations":                                {Endpoint: "transcriptions"},
-		"POST /v1/ocr":                                               {Endpoint: "ocr"},
-		"POST /v2/rerank":                                            {Endpoint: "rerank"},
-		"POST /v1/messages/count_tokens":                             {Endpoint: "count_tokens"},
-		"POST /v1/responses/input_tokens":                            {Endpoint: "count_tokens"},
-		"POST /v1beta/models/g:countTokens":                          {Endpoint: "count_tokens", Model: "g"},
-		"POST /v1/moderations":                                       {Endpoint: "moderations"},
-		"POST /v1/batch/jobs":                                        {Endpoint: "batches"},
-		"POST /v1/fine_tuning/jobs":                                  {Endpoint: "batches"},
-		"POST /v1/messages/batches":                                  {Endpoint: "batches"},
-		"GET /v1/files/f/content":                                    {Endpoint: "files"},
-		"GET /v1/models":                                             {Endpoint: "models"},
-		"DELETE /v1/responses/resp_1":                                {Endpoint: "stored"},
-		"POST /v1/responses/resp_1/cancel":                           {Endpoint: "stored"},
-		"GET /v1/responses":                                          {},
-		"GET /v1/chat/completions":                                   {},
-		"POST /v1/models/g:newVerb":                                  {},
-		"POST /lambda/invoke":                                        {},
-		"POST /autocompletions":                                      {},
-		"OPTIONS *":                                                  {},
-		"CONNECT ":                                                   {},
-		"POST /models/" + strings.Repeat("m", 300) + ":embedContent": {Endpoint: "embed_content", Model: strings.Repeat("m", 256)},
+var testPaths = func() (paths Paths) {
+	for _, rule := range []PathRule{
+		{Pattern: "/chat/completions", ModelAfter: "/deployments/", Target: Target{Endpoint: EndpointChat}},
+		{Pattern: "/*:generateContent", ModelAfter: "models/", Target: Target{Endpoint: EndpointGenerateContent}},
+		{Pattern: "/model/*/invoke", ModelAfter: "/model/", Target: Target{Endpoint: EndpointInvoke}},
+		{Pattern: "/files/*/*", Methods: MethodsAny, Target: Target{Endpoint: EndpointFiles}},
 	} {
-		method, path, _ := strings.Cut(line, " ")
-		if got := ParseTarget(method, path); got != want {
-			t.Errorf("%s: got %+v, want %+v", line, got, want)
+		if err := paths.Add(rule); err != nil {
+			panic(err)
+		}
+	}
+	return paths
+}()
+
+func TestPathsAgreeWithRegularExpressions(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	join := func(most int, segments ...string) (path string) {
+		for range 1 + random.IntN(most) {
+			path += "/" + segments[random.IntN(len(segments))]
+		}
+		return path
+	}
+	matches := 0
+	for range 2000 {
+		pattern := join(3, "a", "Ab", "*", "*:b", "*b")
+		var paths Paths
+		if err := paths.Add(PathRule{Pattern: pattern, Target: Target{Endpoint: EndpointChat}}); (err != nil) != (strings.Trim(pattern, "/*") == "") {
+			t.Fatalf("%s: %v", pattern, err)
+		} else if err != nil {
+			continue
+		}
+		expression := regexp.MustCompile("(?i)" + strings.ReplaceAll(pattern, "*", "[^/]*") + "$")
+		for range 10 {
+			path := join(5, "a", "aB", "b", "x:b", ":b", "ba")
+			got := paths.Target("POST", path).Endpoint != ""
+			if got != expression.MatchString(path) {
+				t.Fatalf("%s on %s: got %v", pattern, path, got)
+			}
+			if got {
+				matches++
+			}
+		}
+	}
+	if matches < 1000 {
+		t.Errorf("only %d paths matched", matches)
+	}
+}
+
+func TestPatternsThatCouldNeverFitAreRefused(t *testing.T) {
+	for _, pattern := range []string{"", "/", "a", "/a/", "/a?b", "/a//b", "/a/../b", "/a*", "/a/*/*/*/*/*"} {
+		if new(Paths).Add(PathRule{Pattern: pattern}) == nil {
+			t.Errorf("%q was accepted", pattern)
 		}
 	}
 }
@@ -139,10 +135,10 @@ func FuzzTarget(f *testing.F) {
 	f.Add("/model/arn:a/b/invoke")
 	f.Fuzz(func(t *testing.T, path string) {
 		Credential(Headers{{":path", path}, {"x-api-key", path}}, nil)
-		if got := ParseTarget("POST", path); len(got.Model) > maxModel {
+		if got := testPaths.Target("POST", path); len(got.Model) > maxModel {
 			t.Errorf("got %+v", got)
 		}
-		if got := ParseTarget("POST", path+"/chat/completions"); got.Endpoint != EndpointChat && !strings.ContainsAny(path, "?#") {
+		if got := testPaths.Target("POST", path+"/chat/completions"); got.Endpoint != EndpointChat && !strings.ContainsAny(path, "?#") {
 			t.Errorf("a prefix hid the endpoint: %+v", got)
 		}
 	})

@@ -53,7 +53,13 @@ func (f *figures) set(t tag, n int64) {
 func (f *figures) has(t tag) bool  { return f.seen>>t&1 == 1 }
 func (f *figures) get(t tag) int64 { return int64(f.counts[t]) }
 
+func (f *figures) cacheBeside() int64 { return f.get(tagReadBeside) + f.get(tagWriteBeside) }
+
 func (f *figures) merge(later *figures) {
+	// A prompt that turns out to be wholly cached has a true 0.
+	if later.has(tagInput) && later.cacheBeside() > f.cacheBeside() {
+		f.counts[tagInput] = 0
+	}
 	for t := range numFigures {
 		if later.has(t) {
 			f.set(t, later.get(t))
@@ -109,7 +115,7 @@ func (f *figures) readInput(u *Usage) int64 {
 	spare := f.get(tagTotal) - stated - f.get(tagOutput)
 
 	beside := cache > stated
-	if f.get(tagReadBeside)+f.get(tagWriteBeside) > 0 {
+	if f.cacheBeside() > 0 {
 		// Gateways copy Anthropic's names into the Chat shape, with either meaning.
 		beside = beside || f.get(tagPrompt) == 0 || spare == cache
 	}

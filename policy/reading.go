@@ -1,0 +1,162 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/policy/eval"
+)
+
+// readingEntry is the rule that gives the table of paths, and all else that is asked once at the start.
+const readingEntry = "llmlimit/reading/rules"
+
+// readingRules is the value of readingEntry.
+type readingRules struct {
+	paths                        wire.Paths
+	reasoningModels, plainModels patterns
+}
+
+// loadReadingRules gives a plan from before there were such rules the module's own.
+func (e *Engine) loadReadingRules() error {
+	options := e.budget
+	options.Now = func() time.Time { return time.Time{} }
+	result, err := e.program.Eval(readingEntry, eval.Value{}, options)
+	if failure, ok := errors.AsType[*eval.Error](err); ok && failure.Code == eval.CodeInternal {
+		result, err = e.builtin.Eval(readingEntry, eval.Value{}, options)
+	}
+	if err == nil {
+		err = e.reading.decode(newDecoder(e, result.Value, false))
+	}
+	if err != nil {
+		return &ConfigError{Field: "policy", Reason: err.Error()}
+	}
+	return nil
+}
+
+func (r *readingRules) decode(d decoder) error {
+	for _, row := range d.required().get("paths").items() {
+		rule := decodePathRule(row)
+		if d.first != nil {
+			return fmt.Errorf("the row for the path %s: %w", quote(rule.Pattern), d.first)
+		}
+		if err := r.paths.Add(rule); err != nil {
+			return fmt.Errorf("the path %s %w", quote(rule.Pattern), err)
+		}
+	}
+	for _, pattern := range d.get("reasoning_models").items() {
+		r.reasoningModels.add(strings.ToLower(pattern.text()))
+	}
+	for _, pattern := range d.get("plain_models").items() {
+		r.plainModels.add(strings.ToLower(pattern.text()))
+	}
+	if d.first != nil {
+		return d.first
+	}
+	return nil
+}
+
+var pathMembers = []string{"path", "endpoint", "methods", "model_after", "needs_model", "stream", "starts_job", "duplex", "needs_shape"}
+
+func decodePathRule(d decoder) wire.PathRule {
+	rule := wire.PathRule{
+		Pattern:    d.get("path").required().text(),
+		Methods:    wire.Methods(d.get("methods").choice("post", "other", "any")),
+		ModelAfter: d.get("model_after").text(),
+		NeedsModel: d.get("needs_model").boolean(),
+		Target: wire.Target{
+			Endpoint:   decodeEndpoint(d.get("endpoint").required()),
+			Stream:     d.get("stream").boolean(),
+			StartsJob:  d.get("starts_job").boolean(),
+			Duplex:     d.get("duplex").boolean(),
+			NeedsShape: d.get("needs_shape").boolean(),
+		},
+	}
+	known := 0
+	for _, name := range pathMembers {
+		if d.value.Get(name).Defined() {
+			known++
+		}
+	}
+	if known < d.value.Len() {
+		d.fail("expected no members but %s", strings.Join(pathMembers, ", "))
+	}
+	if rule.NeedsModel && rule.ModelAfter == "" {
+		d.get("needs_model").fail("has no use without model_after")
+	}
+	return rule
+}
+
+// decodeEndpoint returns one of the constants, which compare faster than a copy would.
+func decodeEndpoint(d decoder) wire.Endpoint {
+	name := d.text()
+	if i := slices.Index(wire.Endpoints, wire.Endpoint(name)); i >= 0 {
+		return wire.Endpoints[i]
+	}
+	var names []string
+	for _, endpoint := range wire.Endpoints {
+		names = append(names, string(endpoint))
+	}
+	d.fail("there is no endpoint %s%s", quote(name), Suggest(name, names))
+	return ""
+}
+
+// BuiltinTarget reads a method and a path by the built-in policy. It is for tools.
+func BuiltinTarget(method, path string) wire.Target { return builtinPaths().Target(method, path) }
+
+var builtinPaths = sync.OnceValue(func() *wire.Paths {
+	engine, err := NewEngine(&Config{}, nil)
+	if err != nil {
+		panic(err) // tests load the built-in policy
+	}
+	return &engine.reading.paths
+})
+
+// Describe records what the body says of the call. A model in the path is the one that the provider uses.
+func (c *Call) Describe(r *wire.Request) {
+	model := c.Target.Model
+	if model == "" {
+		model, c.Doubtful = r.Model, r.Doubtful
+	}
+	c.Model, c.Stream = c.bareModel(strings.ToLower(model)), c.Target.Stream || r.Stream
+}
+
+// bareModel turns Google's "models/gemini-3-pro" into the name that its paths have.
+// On other servers such a prefix is part of a name, as in "accounts/fireworks/models/llama".
+func (c *Call) bareModel(model string) string {
+	slash := strings.LastIndexByte(model, '/')
+	if slash < 0 {
+		return model
+	}
+	folder, name := model[:slash], model[slash+1:]
+	provider := c.providerName()
+	fromGoogle := provider == "gemini" || provider == "vertex" || strings.HasPrefix(name, "gemini")
+	if fromGoogle && (folder == "models" || strings.HasSuffix(folder, "publishers/google/models")) {
+		return name
+	}
+	return model
+}
+
+// NeedsShape reports whether only its body can show that the request is an LLM call.
+func (c *Call) NeedsShape() bool {
+	return c.Target.NeedsShape || c.provider.NeedsModel && c.Target.Model == ""
+}
+
+// ReasonsByDefault reports whether the call's model reasons out of sight unless it is told not to.
+func (c *Call) ReasonsByDefault() bool {
+	rules := &c.engine.reading
+	return rules.reasoningModels.match(c.Model) && !rules.plainModels.match(c.Model)
+}
+
+// mayRunAnyModel reports a call that leaves the model to something stored, such as a prompt or an agent.
+func (c *Call) mayRunAnyModel() bool {
+	switch c.Target.Endpoint {
+	case wire.EndpointImages, wire.EndpointSpeech, wire.EndpointTranscriptions, wire.EndpointOCR:
+		return false
+	}
+	return c.Model == ""
+}
