@@ -6,6 +6,9 @@ import data.llmlimit.quotations
 import data.llmlimit.tables
 import data.llmlimit.text
 
+# A throttle's sales pitch can offer capacity, which is not to say that there is none.
+offers := {concat(" ", [kind, "capacity"]): "" | some kind in ["dedicated", "reserved", "additional", "more", "higher", "guaranteed", "extra"]}
+
 # The arguments are all strings and numbers, so the filter remembers the result.
 # `detail` is a code from elsewhere than the error's own code and type.
 reason(provider, status, detail, code, type, words) := best_evidence(row, implied, meanings, hints, own) if {
@@ -14,7 +17,7 @@ reason(provider, status, detail, code, type, words) := best_evidence(row, implie
 	meanings := [meaning(row, mark) | some mark in codes]
 	hints := [hint(status, mark) | some mark in codes; not meaning(row, mark)]
 	implied := implied_status(status, array.concat(meanings, hints))
-	own := quotations.own_words(implied, substring(words, 0, quotations.longest_reading))
+	own := strings.replace_n(offers, quotations.own_words(implied, substring(words, 0, quotations.longest_reading)))
 }
 
 best_evidence(row, status, meanings, hints, words) := found if {

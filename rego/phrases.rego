@@ -131,6 +131,8 @@ vaguer_phrases := [
 	{"reason": "balance", "sure": ["exceeded your current quota"]}, # OpenAI, relayed without its code
 	{"reason": "balance", "spent": ["credit", "balance", "funds", "wallet", "prepaid", "prepayment", "余额", "积分"]},
 	{"reason": "spend-limit", "spent": ["budget", "spending", "spend ", "cost limit", "billing", "预算", "消费"]},
+	# A limit with no window is a short one if the caller is told to come back soon.
+	{"reason": "rate-limit", "loose": ["usage limits. please try again", "again shortly", "in a moment", "wait a moment", "wait a bit", "few seconds"]}, # Fireworks
 	{
 		"reason": "allowance",
 		"sure": ["quota exhausted", "out of quota", "insufficient quota", "quota is exhausted", "quota has been exhausted"],

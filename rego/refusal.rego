@@ -10,7 +10,12 @@ import data.llmlimit.text
 import data.llmlimit.waits
 
 # The marks give a first reading. Figures, details and the wait can correct it.
-reason := "none" if {
+reason := "zero-limit" if {
+	marked == "none"
+	input.response.status == 403 # Databricks
+	input.response.error.limit == 0
+	contains(quotations.own_words(403, words), "rate limit")
+} else := "none" if {
 	marked == "none"
 } else := corrected if {
 	tables.reasons[marked].class == "throttle"
