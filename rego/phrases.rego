@@ -67,7 +67,7 @@ quota_phrases := [
 	},
 	# The window that is said to be spent outranks one that is only named, as a sales pitch does.
 	{"reason": "daily-limit", "spent": ["daily", "per day", "per-day", "per_day", " tpd", " rpd", "today", "每日", "今日"]},
-	{"reason": "allowance", "spent": ["weekly", "monthly", "hourly", "per month", "per week", "per hour"]},
+	{"reason": "allowance", "spent": ["weekly", "monthly", "hourly", "per month", "per week", "per hour", " rph", " tph"]},
 	{"reason": "rate-limit", "spent": ["per min", "per-min", "per second", " rpm", " tpm", "每分钟"]},
 	{
 		"reason": "daily-limit",
@@ -89,7 +89,7 @@ quota_phrases := [
 		"loose": [
 			"per month", "/ month", "/month", "monthly", "this month", "per week", "weekly", # Cohere, Zhipu
 			"-month", "-week", "#-day", "storage limit", # Alibaba, Kimi
-			"per hour", "hourly", "#-hour", "#h limit", # Cerebras, Ollama, Volcengine
+			"per hour", "per-hour", "/hour", "/ hour", " rph", " tph", "hourly", "#-hour", "#h limit", # Cerebras, SiliconFlow, Ollama, Volcengine
 			"plan does not", "package has expired", "to restore access", "解除限制", # Zhipu
 			"resets #am", "resets #pm", "resets #:#am", "resets #:#pm", # Anthropic
 			"使用上限", "用量上限", "小时", "每周", "本周", "每月", "本月", "到期", # Zhipu, MiniMax
@@ -123,7 +123,7 @@ vaguer_phrases := [
 		"loose": [
 			"capacity", "high traffic", "busy", "congest", "负载",
 			"sufficient resources", "processing too many requests", # OpenAI's flex tier
-			"heavy traffic", "flex processing", "resource unavailable", "高峰", "拥挤",
+			"heavy traffic", "high volume", "volume of traffic", "heavy demand", "peak load", "flex processing", "resource unavailable", "高峰", "拥挤",
 		],
 		"spent": ["capacity", "算力"],
 	},

@@ -184,7 +184,8 @@ func detailWait(value gjson.Result, depth int) time.Duration {
 	var wait time.Duration
 	for key, member := range value.ForEach {
 		switch strings.ToLower(joinWords.Replace(key.Str)) {
-		case "retrydelay", "retryafter", "retryafterseconds", "resetseconds", "resetsinseconds", "quotaresetdelay":
+		case "retrydelay", "retryafter", "retryafterseconds", "resetseconds", "resetsinseconds", "quotaresetdelay",
+			"retryinseconds", "resetinseconds", "waitseconds", "estimatedtime": // the last is Hugging Face's, for a model that is loading
 			wait = max(wait, memberWait(member, time.Second))
 		case "retryafterms":
 			wait = max(wait, memberWait(member, time.Millisecond))
