@@ -98,3 +98,38 @@ func TestHugeBodiesPassASmallBufferAndAreCounted(t *testing.T) {
 		}
 	})
 }
+
+func TestWorkOutOfSightIsCharged(t *testing.T) {
+	upstream := script{
+		"":        unlimited(),
+		"receipt": canned{http.StatusOK, nil, `{"id":"resp_1","status":"queued","usage":null}`},
+		"result":  canned{http.StatusOK, nil, `{"id":"resp_1","status":"completed","usage":{"input_tokens":10,"output_tokens":700}}`},
+		"sglang":  canned{http.StatusOK, nil, `{"text":"Hello","meta_info":{"prompt_tokens":900,"completion_tokens":600}}`},
+	}
+	each(t, envoys, func(t *testing.T, target rig.Target) {
+		p := rig.Start(t, rig.Setup{Target: target, Config: monthly, Upstream: upstream})
+		send := func(key, answer, method, path, body string) {
+			wantOK(t, p.Do(rig.Request{Key: key, Header: rig.Header{"x-case": answer}, Host: "llm.internal", Method: method, Path: path, Body: body}))
+		}
+		wantCharge := func(key string, low, high int) {
+			t.Helper()
+			if got := charged(t, p, key); got < low || got > high {
+				t.Errorf("%s was charged %d tokens, want %d to %d", key, got, low, high)
+			}
+		}
+		const background = `{"model":"counted","input":"Hi","background":true,"max_output_tokens":8000}`
+		send("sk-unfetched", "receipt", "POST", "/v1/responses", background)
+		wantCharge("sk-unfetched", 7995, 8005)
+
+		send("sk-fetched", "receipt", "POST", "/v1/responses", background)
+		for range 3 {
+			send("sk-fetched", "result", "GET", "/v1/responses/resp_1", "")
+		}
+		wantCharge("sk-fetched", 705, 710)
+
+		for _, key := range []string{"sk-first", "sk-second"} {
+			send(key, "sglang", "POST", "/generate", `{"model":"counted","text":"Hi"}`)
+			wantCharge(key, 1495, 1500)
+		}
+	})
+}

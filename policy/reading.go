@@ -155,8 +155,9 @@ func (c *Call) ReasonsByDefault() bool {
 // mayRunAnyModel reports a call that leaves the model to something stored, such as a prompt or an agent.
 func (c *Call) mayRunAnyModel() bool {
 	switch c.Target.Endpoint {
-	case wire.EndpointImages, wire.EndpointSpeech, wire.EndpointTranscriptions, wire.EndpointOCR:
-		return false
+	case wire.EndpointResponses, wire.EndpointInteractions, wire.EndpointGenerateContent, wire.EndpointPredict, wire.EndpointNativeChat,
+		wire.EndpointCompletions, wire.EndpointConversations, wire.EndpointAgent, wire.EndpointJobs, wire.EndpointSessions:
+		return c.Model == ""
 	}
-	return c.Model == ""
+	return false
 }

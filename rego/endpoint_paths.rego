@@ -16,6 +16,9 @@
 # Of the rows that fit, the one that ends in the fewest * applies, then the longest. An added row wins a tie.
 package llmlimit.tables
 
+# Only a policy's own files add to this.
+paths contains row if some row in set()
+
 builtin_paths := [object.union(object.remove(group, ["paths"]), {"path": path}) |
 	some groups in [call_paths, native_paths, job_paths, free_paths]
 	some group in groups

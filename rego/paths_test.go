@@ -4,11 +4,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/fstest"
 
 	"github.com/llmlimit/llmlimit/plugin/wire"
 	"github.com/llmlimit/llmlimit/policy"
-	"github.com/llmlimit/llmlimit/policy/compile"
 )
 
 func TestBuiltinPaths(t *testing.T) {
@@ -91,16 +89,8 @@ func TestGoAndRegoKnowTheSameEndpoints(t *testing.T) {
 	}
 }
 
-func engineWithPath(t *testing.T, row string) (*policy.Engine, error) {
-	source := "package llmlimit.tables\n\npaths contains " + row
-	config := must(policy.ParseConfig(nil))(t)
-	config.Plan = must(compile.Policy(fstest.MapFS{"mine.rego": {Data: []byte(source)}}))(t).Plan
-	return policy.NewEngine(config, environment{t})
-}
-
 func TestAnAddedPath(t *testing.T) {
-	engine := must(engineWithPath(t, `{"path": "/bots/*/Answer", "endpoint": "chat", "model_after": "/bots/"}
-paths contains {"path": "/generate", "endpoint": "resources"}`))(t)
+	engine := must(engineWith(t, exampleUnder(t, "## Paths")+`paths contains {"path": "/generate", "endpoint": "resources"}`))(t)
 	for path, want := range map[string]wire.Target{
 		"/v3/bots/llama/answer?x=1": {Endpoint: "chat", Model: "llama"},
 		"/generate":                 {Endpoint: "resources"},
@@ -122,7 +112,7 @@ func TestAWrongPathIsRefused(t *testing.T) {
 		`{"path": "/a", "endpoint": "chat", "method": "GET"}`:     "expected no members but",
 		`{"path": "/a", "endpoint": "chat", "needs_model": true}`: "no use without model_after",
 	} {
-		if _, err := engineWithPath(t, row); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := engineWith(t, "package llmlimit.tables\n\npaths contains "+row); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", row, err, want)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io/fs"
 	"os"
+	"strings"
 	"testing"
 	"testing/fstest"
 	"time"
@@ -85,14 +86,23 @@ func TestSchema(t *testing.T) {
 	}
 }
 
+// exampleUnder returns the first Rego after a heading of docs/providers.md.
+func exampleUnder(t *testing.T, heading string) string {
+	_, section, _ := strings.Cut(string(must(os.ReadFile(providersPage))(t)), heading)
+	_, example, _ := strings.Cut(section, "```rego\n")
+	example, _, _ = strings.Cut(example, "```")
+	return example
+}
+
+func engineWith(t *testing.T, source string) (*policy.Engine, error) {
+	config := must(policy.ParseConfig(nil))(t)
+	config.Plan = must(compile.Policy(fstest.MapFS{"mine.rego": {Data: []byte(source)}}))(t).Plan
+	return policy.NewEngine(config, environment{t})
+}
+
 // TestAddedProvider compiles the example in docs/providers.md.
 func TestAddedProvider(t *testing.T) {
-	_, example, _ := bytes.Cut(must(os.ReadFile(providersPage))(t), []byte("```rego\n"))
-	example, _, _ = bytes.Cut(example, []byte("```"))
-	compiled := must(compile.Policy(fstest.MapFS{"acme.rego": {Data: example}}))(t)
-	config := must(policy.ParseConfig(nil))(t)
-	config.Plan = compiled.Plan
-	engine := must(policy.NewEngine(config, environment{t}))(t)
+	engine := must(engineWith(t, exampleUnder(t, "## Adding a provider")))(t)
 
 	provider, verdict := judge(t, engine, refusal{
 		Host: "api.acme.example", Path: "/v1/chat/completions", Status: 429,

@@ -1,6 +1,9 @@
 package filter_test
 
 import (
+	"encoding/json"
+	"errors"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -202,4 +205,20 @@ func TestASpentPlanWaitsForItsReset(t *testing.T) {
 		"anthropic-ratelimit-unified-status", "rejected", "anthropic-ratelimit-unified-reset", "1798768800")
 	expect(t, h.Do(post(messagesURL, "k", prompt("m", 1, "")), always(refusal)), 429,
 		"x-llmlimit-class", "quota", "x-llmlimit-reason", "allowance", "x-llmlimit-wait-ms", "7200000")
+}
+
+func TestAPlanWithNoTableOfPathsUsesTheModulesOwn(t *testing.T) {
+	text, err := os.ReadFile("../../cmd/llmlimit/testdata/stored/0.1/llmlimit.json")
+	var stored struct{ Policy string }
+	if err = errors.Join(err, json.Unmarshal(text, &stored)); err != nil || stored.Policy == "" {
+		t.Fatalf("no stored plan: %v", err)
+	}
+	h := start(t, host.Config{Plugin: `{"policy":"` + stored.Policy + `","hosts":{"sglang":"openai-compatible"},"limits":[{"name":"l","tpd":1000000}]}`})
+	for _, url := range []string{"http://sglang/generate", gateway + "/v1/chat/completions/batch", gateway + "/model/m/converse"} {
+		before := used(h)
+		h.Do(post(url, "k", `{"text":"Hi"}`), always(usage(70, 30)))
+		if got := used(h) - before; got != 100 {
+			t.Errorf("%s: charged %d, want 100", url, got)
+		}
+	}
 }

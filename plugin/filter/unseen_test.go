@@ -18,8 +18,8 @@ func result(output int) host.Upstream {
 	return always(failure(200, fmt.Sprintf(`{"id":"resp_1","status":"completed","usage":{"input_tokens":10,"output_tokens":%d}}`, output)))
 }
 
-func get(url, key string, headers ...string) host.Request {
-	return host.Request{URL: url, Headers: pairs(append(headers, "authorization", "Bearer "+key)...)}
+func get(url, key string) host.Request {
+	return host.Request{URL: url, Headers: pairs("authorization", "Bearer "+key)}
 }
 
 func TestOutputThatWasNotSeenIsNotRefunded(t *testing.T) {
@@ -109,6 +109,22 @@ func TestAReceiptIsSettledOnce(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestAFetchCorrectsOnlyItsCallersBuckets(t *testing.T) {
+	h := start(t, limits(`{"name":"l","tpd":100000}`))
+	left := func(key string) int {
+		return number(t, h.Do(get("https://api.openai.com/v1/models", key), nil), "x-ratelimit-remaining-tokens")
+	}
+	h.Do(post(responsesURL, "k", `{"model":"m","input":"Hi","background":true,"max_output_tokens":8000}`), always(failure(200, queued)))
+	h.Do(get(responsesURL+"/resp_1", "other"), result(19_990))
+	if mine, others := left("k"), left("other"); mine > 92_000 || mine < 91_990 || others != 100_000 {
+		t.Errorf("after another key's fetch, %d and %d are left", mine, others)
+	}
+	h.Do(get(responsesURL+"/resp_1", "k"), result(19_990))
+	if got := left("k"); got != 80_000 {
+		t.Errorf("after its own fetch, %d are left, want 80000", got)
 	}
 }
 
