@@ -20,8 +20,8 @@ is_guess if {
 }
 
 is_guess if {
+	not serves_only_llms # first, so that a provider's own host is decided without the endpoint
 	endpoint.evidence == "body"
-	not serves_only_llms
 	not from_llm_client
 }
 

@@ -51,18 +51,24 @@ const maxWildcards = 4
 
 // Paths finds the rule for a path without allocating. The zero value has no rules.
 type Paths struct {
-	// rules is by the number of wildcards that end a pattern, and then by the last byte before them.
-	rules [maxWildcards + 1][32][]*pathRule
+	// rules is by the number of wildcards that end a pattern, and then by the bucket of the segment before them.
+	rules [maxWildcards + 1][pathBuckets][]*pathRule
 }
+
+const segmentLengths, pathBuckets = 8, 32 * segmentLengths
+
+// bucketOf goes by a segment's last byte, in either case, and its length with its slash.
+func bucketOf(last byte, length int) int { return int(last&31)*segmentLengths + length%segmentLengths }
 
 type pathRule struct {
 	PathRule
-	// segments are those before the final wildcards, last first.
-	segments []string
+	// pieces are the segments before the final wildcards, last first: "/name", or what follows a *.
+	pieces   []string
 	literals int
+	// probe is a byte of the last piece, which rules out most of a bucket at a glance.
+	probe        byte
+	probeFromEnd int
 }
-
-func indexByte(c byte) byte { return c & 31 } // the same in either case
 
 // Add adds a rule. Of those that fit a path, the one with the fewest final wildcards
 // applies, then the one with the most other text, then the one that was added first.
@@ -81,11 +87,21 @@ func (p *Paths) Add(rule PathRule) error {
 		return errors.New(`needs a name among its last five segments`)
 	}
 	rule.ModelAfter = strings.ToLower(rule.ModelAfter)
-	added := &pathRule{rule, segments[wildcards:], len(pattern) - strings.Count(pattern, "*")}
-	name := segments[wildcards]
-	list := &p.rules[wildcards][indexByte(name[len(name)-1])]
-	*list = append(*list, added)
-	slices.SortStableFunc(*list, func(a, b *pathRule) int { return cmp.Compare(b.literals, a.literals) })
+	added := &pathRule{PathRule: rule, literals: len(pattern) - strings.Count(pattern, "*")}
+	for _, segment := range segments[wildcards:] {
+		added.pieces = append(added.pieces, strings.TrimPrefix("/"+segment, "/*"))
+	}
+	name := added.pieces[0]
+	added.probe, added.probeFromEnd = name[len(name)/4], len(name)-len(name)/4
+	lengths := 1
+	if name[0] != '/' {
+		lengths = segmentLengths // a * can make it any length
+	}
+	for extra := range lengths {
+		list := &p.rules[wildcards][bucketOf(name[len(name)-1], len(name)+extra)]
+		*list = append(*list, added)
+		slices.SortStableFunc(*list, func(a, b *pathRule) int { return cmp.Compare(b.literals, a.literals) })
+	}
 	return nil
 }
 
@@ -104,7 +120,11 @@ func (p *Paths) Target(method, path string) Target {
 
 func (p *Paths) find(path string, post bool) Target {
 	for wildcards := 0; wildcards <= maxWildcards && path != ""; wildcards++ {
-		for _, rule := range p.rules[wildcards][indexByte(path[len(path)-1])] {
+		slash := max(strings.LastIndexByte(path, '/'), 0)
+		for _, rule := range p.rules[wildcards][bucketOf(path[len(path)-1], len(path)-slash)] {
+			if len(path) < rule.probeFromEnd || lower(path[len(path)-rule.probeFromEnd]) != rule.probe {
+				continue
+			}
 			if rule.Methods != MethodsAny && post != (rule.Methods == MethodsPost) || !rule.ends(path) {
 				continue
 			}
@@ -112,25 +132,25 @@ func (p *Paths) find(path string, post bool) Target {
 				return t
 			}
 		}
-		path = path[:max(strings.LastIndexByte(path, '/'), 0)]
+		path = path[:slash]
 	}
 	return Target{}
 }
 
 func (r *pathRule) ends(path string) bool {
-	for _, segment := range r.segments {
-		text, wild := strings.CutPrefix(segment, "*")
-		start := len(path) - len(text)
-		if start < 1 || !startsWith(path[start:], text) {
+	for _, piece := range r.pieces {
+		start := len(path) - len(piece)
+		if start < 0 || path[start:] != piece && !startsWith(path[start:], piece) {
 			return false
 		}
-		if wild {
-			start = strings.LastIndexByte(path[:start], '/') + 1
+		path = path[:start]
+		if piece == "" || piece[0] != '/' { // a * comes before it
+			slash := strings.LastIndexByte(path, '/')
+			if slash < 0 {
+				return false
+			}
+			path = path[:slash]
 		}
-		if start < 1 || path[start-1] != '/' {
-			return false
-		}
-		path = path[:start-1]
 	}
 	return true
 }
@@ -140,12 +160,7 @@ func (r *pathRule) target(path string) Target {
 	t := r.Target
 	if r.ModelAfter != "" {
 		// The model ends before the pattern's last name, as in /model/M/invoke and /models/M:predict.
-		name, wild := strings.CutPrefix(r.segments[0], "*")
-		end := len(path) - len(name)
-		if !wild {
-			end--
-		}
-		t.Model = modelIn(path[:end], r.ModelAfter)
+		t.Model = modelIn(path[:len(path)-len(r.pieces[0])], r.ModelAfter)
 	}
 	return t
 }
