@@ -56,6 +56,9 @@ func (p *Prices) For(c *Call) *Price {
 			best = g.price
 		}
 	}
+	if best == nil && c.mayRunAnyModel() && !p.empty() {
+		return &p.dearest
+	}
 	return best
 }
 

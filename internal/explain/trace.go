@@ -44,7 +44,7 @@ func newTrace(config *policy.Config, x *cases.Exchange) (*trace, error) {
 	if t.provider == nil {
 		return t, nil
 	}
-	if named := t.readBody(); t.provider.NeedsModel && !named {
+	if isCall := t.readBody(); !isCall {
 		t.provider = nil
 		return t, nil
 	}
@@ -71,14 +71,12 @@ func requestHeaders(x *cases.Exchange) wire.Headers {
 	return append(h, given...)
 }
 
-func (t *trace) readBody() (mayNameModel bool) {
+func (t *trace) readBody() (isCall bool) {
 	var skimmer wire.RequestSkimmer
 	skimmer.Reset(t.call.Headers)
 	skimmer.Write([]byte(t.exchange.Request.Body))
-	body, target := skimmer.Finish(), t.call.Target
-	t.call.Model = strings.ToLower(cmp.Or(target.Model, body.Model))
-	t.call.Doubtful, t.call.Stream = target.Model == "" && body.Doubtful, target.Stream || body.Stream
-	return target.Model != "" || skimmer.MayNameModel()
+	t.call.Describe(new(skimmer.Finish()))
+	return !t.call.NeedsShape() || skimmer.Fits(t.call.Target.Endpoint) || skimmer.Unreadable()
 }
 
 func (t *trace) readResponse() {

@@ -52,6 +52,9 @@ type plugin struct {
 	queue  *gate.Queue
 	fleet  *fleet.Fleet // nil without a fleet section
 
+	// These are opened on first use.
+	receiptTable, serverTable *state.Table
+
 	install install
 	info    info
 	// guards means that a 200 is held until its first content, since policy may replace it.

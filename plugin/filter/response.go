@@ -34,6 +34,9 @@ const (
 func (c *call) holding() bool { return c.response == successHeld || c.response == errorHeld }
 
 func (c *call) onResponseHeaders(end bool) types.Action {
+	if c.watched {
+		return c.watchAnswer(end)
+	}
 	c.answeredEarly = c.request != requestSent
 	if !c.confirmed() || c.response != responseAwaited {
 		c.response = responseDone

@@ -11,6 +11,7 @@ import (
 // openBudget prices the call. One that has no price reserves a micro, and is refused for it.
 func (c *Claim) openBudget() {
 	if !c.demand.Spends {
+		c.openJob()
 		return
 	}
 	if price := c.ledger.config.Prices.For(c.call); price != nil && covers(price, c.demand.Endpoint) {

@@ -92,7 +92,7 @@ func newCompiler() *ast.Compiler {
 const entryPackage = "llmlimit_entries"
 
 func entryNames() []string {
-	var names []string
+	names := []string{"llmlimit/reading/rules"}
 	for _, stage := range stages {
 		names = append(names, "llmlimit/stage/"+stage)
 	}
