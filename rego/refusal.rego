@@ -10,7 +10,12 @@ import data.llmlimit.text
 import data.llmlimit.waits
 
 # The marks give a first reading. Figures, details and the wait can correct it.
-reason := "none" if {
+reason := "zero-limit" if {
+	marked == "none"
+	input.response.status == 403 # Databricks
+	input.response.error.limit == 0
+	contains(quotations.own_words(403, words), "rate limit")
+} else := "none" if {
 	marked == "none"
 } else := corrected if {
 	tables.reasons[marked].class == "throttle"
@@ -50,6 +55,9 @@ throttle_reason := found if {
 	found := by_figures
 } else := found if {
 	found := details.google_reason
+} else := "allowance" if {
+	input.response.headers["anthropic-ratelimit-unified-status"] == "rejected" # A subscription's five hours or week
+	not back_soon
 } else := long_wait_reason if {
 	waits.stated_ms > waits.longest_throttle_ms
 } else := found if {
@@ -60,6 +68,11 @@ throttle_reason := found if {
 	provider == "azure"
 	contains(words, "call rate limit")
 	input.response.limits.requests.remaining > 0
+}
+
+back_soon if {
+	waits.named_ms <= waits.minute_ms
+	not input.response.headers["x-should-retry"] == "false"
 }
 
 quota_reason := found if {
@@ -101,8 +114,6 @@ by_headers := "zero-limit" if {
 	meter.limit == 0
 } else := "too-large" if {
 	text.integer(input.response.headers["x-ratelimit-tokens-query-cost"]) > input.response.limits.tokens.limit # Mistral
-} else := "allowance" if {
-	input.response.headers["anthropic-ratelimit-unified-status"] == "rejected" # A subscription's five hours or week
 } else := "told-to-stop" if {
 	input.response.headers["x-should-retry"] == "false"
 }
