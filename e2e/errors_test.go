@@ -213,43 +213,24 @@ func decode(t *testing.T, got rig.Reply) []byte {
 	return body
 }
 
-func TestSpentQuotaIsAnsweredLocallyUntilATopUp(t *testing.T) {
+func TestOnlyTheRetriesOfASpentQuotaAreAnsweredLocally(t *testing.T) {
 	t.Parallel()
-	type account struct {
-		target   rig.Target
-		proxy    *rig.Proxy
-		upstream *provider.Provider
-	}
-	var accounts []account
 	for _, target := range everywhere {
-		upstream := unlimited()
-		upstream.SpendQuota(0)
-		accounts = append(accounts, account{target, rig.Start(t, rig.Setup{Target: target, Upstream: upstream}), upstream})
-	}
-	// The targets wait out their probes side by side.
-	together(len(accounts), func(i int) {
-		p, upstream := accounts[i].proxy, accounts[i].upstream
-		t.Run(accounts[i].target.String(), func(t *testing.T) {
-			want(t, p.Do(hello("sk-spent")), http.StatusTooManyRequests, rig.Header{headerSource: "upstream"})
-			want(t, p.Do(hello("sk-spent")), http.StatusTooManyRequests, rig.Header{headerSource: "local", headerClass: "quota", headerRetry: "false"})
-			if n := upstream.Stats(time.Now()).Received; n != 1 {
-				t.Errorf("the provider got %d calls, want 1", n)
+		t.Run(target.String(), func(t *testing.T) {
+			upstream := unlimited()
+			upstream.SpendQuota(0)
+			p := rig.Start(t, rig.Setup{Target: target, Upstream: upstream})
+			try := func(count string) rig.Request {
+				r := hello("sk-spent")
+				r.Header = rig.Header{"user-agent": "OpenAI/Python 3.77.0", "x-stainless-retry-count": count}
+				return r
 			}
-
+			for range 2 {
+				want(t, p.Do(try("0")), http.StatusTooManyRequests, rig.Header{headerSource: "upstream"})
+			}
+			want(t, p.Do(try("1")), http.StatusTooManyRequests, rig.Header{headerSource: "local", headerClass: "quota", headerRetry: "false"})
 			upstream.TopUp()
-			toppedUp := time.Now()
-			wantOK(t, p.Do(hello("sk-other")))
-			for {
-				sent := time.Since(toppedUp)
-				if p.Do(hello("sk-spent")).Status == http.StatusOK {
-					break
-				}
-				if sent > 10*time.Second {
-					t.Fatalf("a call made %v after the top-up was still refused", sent)
-				}
-				time.Sleep(200 * time.Millisecond)
-			}
-			wantOK(t, p.Do(hello("sk-spent")))
+			wantOK(t, p.Do(try("0")))
 		})
-	})
+	}
 }

@@ -109,7 +109,7 @@ func (s script) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s[r.Header.Get("x-case")].ServeHTTP(w, r)
 }
 
-// scripted returns a call for the named handler. It has a key of its own, since the filter remembers refusals.
+// scripted returns a call for the named handler. It has a key of its own, so that no other test's refusals pace it.
 func scripted(name string, http2 bool) rig.Request {
 	r := hello(fmt.Sprintf("sk-%d", keys.Add(1)))
 	r.Header, r.HTTP2 = rig.Header{"x-case": name}, http2

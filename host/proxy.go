@@ -137,8 +137,8 @@ func newTransport(config *tls.Config, http2 bool) *http.Transport {
 	}
 }
 
-// Serve answers HTTP/1 and unencrypted HTTP/2 on l until ctx ends. Then it
-// takes no more calls, gives those in flight until grace is up, and returns nil.
+// Serve answers HTTP/1 and unencrypted HTTP/2 on l until ctx ends. Then it takes no more calls, has the filter answer
+// those that it holds with a retryable refusal, gives the rest until grace is up, and returns nil.
 func (p *Proxy) Serve(ctx context.Context, l net.Listener, grace time.Duration) error {
 	// Ending this also closes the tunnels, of which the server keeps no track.
 	calls, endCalls := context.WithCancel(context.WithoutCancel(ctx))
@@ -160,6 +160,9 @@ func (p *Proxy) Serve(ctx context.Context, l net.Listener, grace time.Duration) 
 	case err := <-failed:
 		return errors.Join(err, server.Close())
 	case <-ctx.Done():
+	}
+	for _, t := range p.threads {
+		t.do(t.worker.drain)
 	}
 	deadline, cancel := context.WithTimeout(calls, grace)
 	defer cancel()

@@ -29,6 +29,7 @@ const (
 	onDone
 	onDelete
 	onAnswer
+	onDrain
 	initialise
 	exportCount
 )
@@ -37,7 +38,7 @@ var exportNames = [exportCount]string{
 	"proxy_on_request_headers", "proxy_on_response_headers", "proxy_on_request_body", "proxy_on_response_body",
 	"proxy_on_request_trailers", "proxy_on_response_trailers", "proxy_on_context_create", "proxy_on_vm_start",
 	"proxy_on_configure", "proxy_on_tick", "proxy_on_log", "proxy_on_done", "proxy_on_delete",
-	"proxy_on_http_call_response", "_initialize",
+	"proxy_on_http_call_response", "llmlimit_on_drain", "_initialize",
 }
 
 // scope is a context, in the ABI's sense: a plugin's root, or its part in a stream.

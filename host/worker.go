@@ -154,6 +154,15 @@ func (w *worker) run() {
 	}
 }
 
+// drain tells every plugin that the proxy is shutting down.
+func (w *worker) drain() {
+	for _, c := range w.chains {
+		for _, p := range c.plugins {
+			p.vm.call(onDrain, &p.scope, 0, 0)
+		}
+	}
+}
+
 const reloadBackOff = time.Second
 
 // chainForStream rebuilds a chain with a dead VM, if the policy says to.

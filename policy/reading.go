@@ -19,6 +19,7 @@ const readingEntry = "llmlimit/reading/rules"
 type readingRules struct {
 	paths                        wire.Paths
 	reasoningModels, plainModels patterns
+	pacedApart                   pacedApart
 }
 
 // loadReadingRules gives a plan from before there were such rules the module's own.
@@ -54,6 +55,7 @@ func (r *readingRules) decode(d decoder) error {
 	for _, pattern := range d.get("plain_models").items() {
 		r.plainModels.add(strings.ToLower(pattern.text()))
 	}
+	r.pacedApart = decodePacedApart(d.get("paced_apart"))
 	if d.first != nil {
 		return d.first
 	}

@@ -92,7 +92,14 @@ test_cloud_and_wrapper_agents[agent] if {
 }
 
 test_no_headers if {
-	profile({}) == {"sdk": "unknown", "version": "", "attempt": 0, "retries": 2, "max_wait_ms": 59999, "envelope": "", "timeout_ms": 0, "stop_word": ""}
+	profile({}) == {"sdk": "unknown", "version": "", "attempt": 0, "retries": 2, "max_wait_ms": 59999, "envelope": "", "timeout_ms": 0, "stop_word": "", "hides_retries": false}
+}
+
+test_who_hides_retries if {
+	profile({"user-agent": "claude-cli/2.1.358", "x-stainless-retry-count": "0"}).hides_retries
+	profile({"user-agent": "OpenAI/2.13.0 (.NET)"}).hides_retries
+	not profile({"user-agent": "OpenAI/Python 3.77.0", "x-stainless-retry-count": "0"}).hides_retries
+	not profile({"user-agent": "google-genai-sdk/3.12.0"}).hides_retries
 }
 
 test_langchain_is_told_from_the_anthropic_sdk_by_a_header if {

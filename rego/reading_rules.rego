@@ -7,6 +7,7 @@ rules := {
 	"paths": array.concat([row | some row in tables.paths], tables.builtin_paths),
 	"reasoning_models": reasoning_models,
 	"plain_models": plain_models,
+	"paced_apart": data.llmlimit.pacing.apart,
 }
 
 # Models that reason out of sight unless a request turns that off, so that a stream with no usage shows only part of their output.

@@ -95,3 +95,5 @@ one_request if data.llmlimit.class == "oversize"
 one_request if tables.reasons[reason].one_request
 
 one_request if refusal.may_be_echo
+
+one_request if data.llmlimit.pacing.names_end_user

@@ -41,7 +41,12 @@ func (l lines) await(t *testing.T, text string) string {
 // startServe returns the URL in the call that serve prints, and its log.
 func startServe(t *testing.T, args ...string) (string, lines) {
 	t.Helper()
-	ctx, stop := context.WithCancel(t.Context())
+	return startServeUntil(t.Context(), t, args...)
+}
+
+func startServeUntil(ctx context.Context, t *testing.T, args ...string) (string, lines) {
+	t.Helper()
+	ctx, stop := context.WithCancel(ctx)
 	printed, out := io.Pipe()
 	root := newRootCommand()
 	root.SetArgs(append([]string{"serve", "--listen", "0", "--workers", "1"}, args...))

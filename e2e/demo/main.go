@@ -15,6 +15,7 @@ import (
 	"github.com/llmlimit/llmlimit/e2e/demo/crowd"
 	"github.com/llmlimit/llmlimit/e2e/sdk"
 	"github.com/llmlimit/llmlimit/host"
+	"github.com/llmlimit/llmlimit/internal/provider"
 )
 
 var scenarios = []struct {
@@ -23,16 +24,14 @@ var scenarios = []struct {
 }{
 	{"Burst of 120, OpenAI", crowd.Burst(sdk.GoOpenAI, 20)},
 	{"Burst of 120, Anthropic", crowd.Burst(sdk.GoAnthropic, 20)},
-	{"The same, after one answer", afterOneAnswer(crowd.Burst(sdk.GoAnthropic, 20))},
+	{"15 s at 130% of the limit", crowd.Limited(sdk.GoOpenAI, crowd.NearlyEmpty, crowd.Steady(1.3, 15*time.Second))},
 	{"60 calls in 6 s of overload", crowd.Overload(sdk.GoAnthropic)},
 	{"50 calls on a spent quota", crowd.SpentQuota(sdk.GoOpenAI)},
+	{"10% refused at random", refusedAtRandom(crowd.Limited(sdk.GoOpenAI, 0, crowd.Steady(1, 15*time.Second)))},
 }
 
-// afterOneAnswer sends one of a burst's calls ahead, as on an account that is in use.
-func afterOneAnswer(s crowd.Scenario) crowd.Scenario {
-	for i := 1; i < len(s.Arrivals); i++ {
-		s.Arrivals[i] = time.Second
-	}
+func refusedAtRandom(s crowd.Scenario) crowd.Scenario {
+	s.Provider.Faults = []provider.Fault{{Class: provider.Throttle, Share: 0.1}}
 	return s
 }
 

@@ -56,6 +56,12 @@ func outcomeOf(text string, err error) Outcome {
 func callOpenAI(ctx context.Context, c Call) (text string, err error) {
 	// A service, unlike a client, reads nothing from the environment.
 	chat := openai.NewChatCompletionService(openaioption.WithBaseURL(c.URL+"/v1"), openaioption.WithAPIKey(c.Key))
+	if c.NoRetries {
+		chat.Options = append(chat.Options, openaioption.WithMaxRetries(0))
+	}
+	for name, value := range c.Members {
+		chat.Options = append(chat.Options, openaioption.WithJSONSet(name, value))
+	}
 	params := openai.ChatCompletionNewParams{
 		Model: c.Model, MaxCompletionTokens: openai.Int(c.MaxTokens),
 		Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage(c.Prompt)},
@@ -79,6 +85,12 @@ func callOpenAI(ctx context.Context, c Call) (text string, err error) {
 
 func callAnthropic(ctx context.Context, c Call) (text string, err error) {
 	client := anthropic.NewClient(anthropicoption.WithoutEnvironmentDefaults(), anthropicoption.WithBaseURL(c.URL), anthropicoption.WithAPIKey(c.Key))
+	if c.NoRetries {
+		client.Messages.Options = append(client.Messages.Options, anthropicoption.WithMaxRetries(0))
+	}
+	for name, value := range c.Members {
+		client.Messages.Options = append(client.Messages.Options, anthropicoption.WithJSONSet(name, value))
+	}
 	params := anthropic.MessageNewParams{
 		Model: c.Model, MaxTokens: c.MaxTokens,
 		Messages: []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock(c.Prompt))},

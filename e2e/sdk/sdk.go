@@ -56,6 +56,9 @@ type Call struct {
 	Stream    bool   `json:"stream"`
 	// At is when to make the call, in seconds from the start.
 	At float64 `json:"at"`
+	// Members are added to the body, and NoRetries turns retries off. Only the Go SDKs heed these.
+	Members   map[string]string `json:"-"`
+	NoRetries bool              `json:"-"`
 }
 
 // Outcome is how a call ended.

@@ -3,7 +3,7 @@ groups:
   - name: llmlimit
     rules:
       # A series is born at 1, a step that increase() cannot see, so a new one counts too.
-      # Once the filter knows of the quota it answers most calls itself, as "remembered".
+      # The filter answers the futile retries itself, as "remembered".
       - alert: LlmlimitQuotaSpent
         expr: |
           sum by (job, namespace, provider) (

@@ -21,7 +21,7 @@ cases:
       class: acceleration
       headers: {x-should-retry: true}
 
-  - name: its words for a quota are known, and stop only that key
+  - name: its words for a quota are known
     steps:
       - upstream:
           status: 429
@@ -29,10 +29,6 @@ cases:
         expect:
           class: quota
           headers: {x-should-retry: false}
-      - expect: {class: quota, upstream_calls: 0}
-      - request:
-          headers: {acme-pass: second-example-pass}
-        expect: {status: 200}
 
   - name: an output token costs four
     config:

@@ -24,11 +24,3 @@ cases:
           status: 200
           metrics:
             llmlimit_used_total{tenant=ads}: 60..180
-
-  - name: a spent quota stops every team, whatever its key
-    steps:
-      - request: *ads
-        upstream: {refuse: quota}
-        expect: {class: quota}
-      - request: *search
-        expect: {class: quota, upstream_calls: 0}

@@ -3,7 +3,6 @@ package simulate
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"time"
 
 	"github.com/llmlimit/llmlimit/host"
@@ -135,7 +134,6 @@ var clientKinds = []Group{
 func randomWorkload(seed uint64) *Workload {
 	random := rand.New(rand.NewPCG(seed, 0))
 	d := &draft{Workload: &Workload{}, random: random, perMinute: pick[int64](random, 60, 120, 240, 360), lasts: pick(random, 2*time.Minute, 3*time.Minute)}
-	if os.Getenv("SHORT") != "" { d.lasts = time.Minute }
 	d.Workers, d.Install = pick(random, 1, 2), pick(random, host.Flag, host.Flag, host.Pair, host.Single)
 	p := &d.Provider
 	p.Dialect = pick(random, provider.OpenAI, provider.OpenAI, provider.Anthropic, provider.Gemini, provider.Azure, provider.Mistral)
@@ -146,7 +144,6 @@ func randomWorkload(seed uint64) *Workload {
 	kind.apply(d)
 
 	load, groups := float64(Range[int64]{50, 200}.draw(random))/100, pick(random, 1, 1, 2, 3)
-	if os.Getenv("ONE") != "" { groups = 1 }
 	if d.marked != nil {
 		groups = max(groups, 2)
 	}

@@ -51,6 +51,13 @@ func onTick(id uint32) {
 	}
 }
 
+//go:wasmexport llmlimit_on_drain
+func onDrain(id uint32) {
+	if plugin, ok := plugins[id].(Drainer); ok {
+		plugin.OnDrain()
+	}
+}
+
 //go:wasmexport proxy_on_http_call_response
 func onAnswer(id, token, _, size, _ uint32) {
 	if plugin, ok := plugins[id].(Caller); ok {

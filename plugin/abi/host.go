@@ -51,6 +51,9 @@ type Caller interface {
 	OnAnswer(token uint32, size int)
 }
 
+// Drainer is a plugin that can be told of a shutdown. The ABI has no such callback, so only llmlimit's own proxy does that.
+type Drainer interface{ OnDrain() }
+
 // Host is what the filter can ask of the proxy. Byte slices that it returns
 // are valid until its next call; strings are the caller's to keep.
 type Host interface {

@@ -135,6 +135,9 @@ func (c *call) apply(d *gate.Decision, waiting requestState, now time.Duration) 
 	case d.Outcome == gate.Refuse:
 		c.noteTrouble(now)
 		c.refuse(d, now)
+	case d.Outcome == gate.Hold && p.draining:
+		c.refuseForShutdown(now)
+		return gate.Refuse
 	case d.Outcome == gate.Hold:
 		if !awaitsLease(d) {
 			c.noteTrouble(now)
@@ -175,6 +178,7 @@ func (c *call) pass(whole bool, now time.Duration) {
 func (c *call) dequeued(d *gate.Decision, now time.Duration) {
 	defer c.stream.rescue(requestTick)
 	entered := c.host.Enter(c.stream.id)
+	c.plugin.endHold(&c.requestHold)
 	c.stopWaiting(now)
 	if !entered {
 		c.request = requestRefused

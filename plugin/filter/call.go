@@ -150,6 +150,9 @@ func (c *call) expire(h *hold, now time.Duration) {
 	case h == &c.responseHold:
 		defer c.stream.rescue(responseTick)
 		c.stopHolding(now)
+	case c.waiting() && c.plugin.draining:
+		defer c.stream.rescue(requestTick)
+		c.refuseForShutdown(now)
 	case c.waiting(): // in a queue that has failed
 		c.stream.abandon(requestTick)
 	default:

@@ -59,6 +59,8 @@ type plugin struct {
 	info    info
 	// guards means that a 200 is held until its first content, since policy may replace it.
 	guards bool
+	// draining means that the proxy is shutting down, so no call may wait.
+	draining bool
 	// retryBalance is how many retries inside the proxy the budget has left.
 	retryBalance float64
 	// holds are the pauses that a tick ends at their deadline.

@@ -178,7 +178,7 @@ func (c *call) annotate(e editor, source string) {
 		}
 	default:
 		e.set("x-should-retry", "false")
-		if !c.facts.Client().Known() {
+		if a.whole > 0 && !c.facts.Client().Known() {
 			return // it may need the wait, to know when to come back
 		}
 		// A wait header alone makes some clients retry.

@@ -6,7 +6,6 @@ import (
 	"github.com/llmlimit/llmlimit/plugin/limit"
 	"github.com/llmlimit/llmlimit/plugin/pace"
 	"github.com/llmlimit/llmlimit/plugin/state"
-	"github.com/llmlimit/llmlimit/plugin/wire"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
@@ -14,15 +13,17 @@ import (
 
 func (c *call) openVisit(now time.Duration) {
 	p, d := c.plugin, &c.demand
-	// Calls that spend no tokens have limits of their own.
-	var kind string
-	if !d.Spends {
-		kind = "/" + string(d.Endpoint)
+	account := limit.Identify(p.space, "", &c.facts, p.config.Pacing.Account)
+	scope := p.space.Hash(state.ID{})
+	c.facts.PacedApart(&d.Request, func(fact string) { scope.Text(fact) })
+	if !d.Spends { // calls that spend no tokens have limits of their own
+		scope.Text(string(d.Endpoint))
 	}
+	apart := scope.ID()
 	reserved := limit.Reserve(&c.admission.Counts[policy.CountProvider], d)
 	visit := pace.Call{
-		Scope:    p.space.Hash(state.ID{}).Text(c.facts.Host()).Text(c.facts.Model).Text(kind).ID(),
-		Account:  limit.Identify(p.space, kind, &c.facts, p.config.Pacing.Account),
+		Scope:    p.space.Hash(apart).Text(c.facts.Host()).Text(c.facts.Model).ID(),
+		Account:  state.ID{account[0] ^ apart[0], account[1] ^ apart[1]},
 		Reserved: pace.Amounts(reserved[:len(pace.Amounts{})]),
 		Size:     d.Bytes ^ d.InputTokens<<24 ^ d.MaxTokens<<44,
 		Priority: c.admission.Priority,
@@ -48,10 +49,9 @@ func (c *call) informPacer(success bool, now time.Duration) {
 // expectRetry tells the pacer of a refused caller that will be back.
 func (c *call) expectRetry(now time.Duration) {
 	retry := pace.Retry{In: c.advice.tell}
-	// No header stops the AWS SDKs.
-	unstoppable := c.facts.Client().Envelope == wire.EnvelopeAWS || !c.plugin.config.Hints
 	switch {
-	case !c.verdict.Retry && (c.advice.retry || unstoppable):
+	// Where retries look like first tries, one is expected only of a caller that was told to make it.
+	case !c.verdict.Retry && (c.advice.retry || !c.facts.Client().HidesRetries):
 		retry.Futile = c.verdict.Class
 	case !c.advice.retry:
 		return

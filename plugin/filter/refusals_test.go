@@ -30,7 +30,7 @@ func TestAQuotaStopsRetries(t *testing.T) {
 	trailed.Chunked, trailed.Trailers = true, pairs("x-end", "1")
 	inEachInstall(t, host.Config{Workers: 2}, func(t *testing.T, h *host.Host, install host.Install) {
 		for i, answer := range []host.Response{plain, split, trailed, zipped} {
-			request := chat(fmt.Sprint("key-", i))
+			request := sdkTry(chat(fmt.Sprint("key-", i)), 0)
 			request.HTTP2 = answer.Trailers != nil
 			c := h.Do(request, always(answer))
 			if want := answer.Body + strings.Join(answer.Chunks, ""); c.Body != want {
@@ -40,7 +40,7 @@ func TestAQuotaStopsRetries(t *testing.T) {
 			if install == host.Single {
 				expect(t, c, 429, "x-llmlimit-class", "throttle", "x-should-retry", "true", "set-cookie", "a,b")
 				h.Advance(time.Duration(number(t, c, "retry-after-ms")) * time.Millisecond)
-				if c, source = h.Do(request, nil), "local"; reached(c) {
+				if c, source = h.Do(sdkTry(chat(fmt.Sprint("key-", i)), 1), nil), "local"; reached(c) {
 					t.Errorf("answer %d: the retry reached the provider", i)
 				}
 			} else {
@@ -51,38 +51,12 @@ func TestAQuotaStopsRetries(t *testing.T) {
 	})
 }
 
-func TestAQuotaIsRememberedForOneAccountAndBriefly(t *testing.T) {
-	inEachInstall(t, host.Config{}, func(t *testing.T, h *host.Host, _ host.Install) {
-		h.Do(chat("spent"), always(failure(429, quotaBody)))
-		expect(t, h.Do(chat("another"), nil), 200)
-		expect(t, h.Do(post(chatURL, "spent", prompt("another", 10, "")), nil), 200)
-		probes := 0
-		for range 300 {
-			if reached(h.Do(chat("spent"), always(failure(429, quotaBody)))) {
-				probes++
-			}
-			h.Advance(100 * time.Millisecond)
-		}
-		if probes < 3 || probes > 5 {
-			t.Errorf("%d probes in 30 s, want 3 to 5", probes)
-		}
-		// After a top-up, use follows even though the probe's answer takes a minute.
-		for range 99 {
-			h.Start(chat("spent"), slow(usage(1, 1), time.Minute))
-			h.Advance(100 * time.Millisecond)
-		}
-		if _, passed := together(h, 10, chat("spent"), nil); passed != 10 {
-			t.Errorf("%d of 10 calls pass 10 s after the top-up", passed)
-		}
-	})
-}
-
 func TestAnOversizeRequestStopsOnlyItself(t *testing.T) {
 	oversize := always(failure(429, `{"error":{"message":"Request too large for gpt-4o on tokens per min (TPM): Limit 100, Requested 500.","code":"rate_limit_exceeded"}}`))
 	inEachInstall(t, host.Config{}, func(t *testing.T, h *host.Host, _ host.Install) {
 		large := post(chatURL, "k", prompt("gpt-4o", 500, ""))
-		h.Do(large, oversize)
-		expect(t, h.Do(large, oversize), 429, "x-llmlimit-class", "oversize", "x-llmlimit-source", "local", "x-should-retry", "false")
+		h.Do(sdkTry(large, 0), oversize)
+		expect(t, h.Do(sdkTry(large, 1), oversize), 429, "x-llmlimit-class", "oversize", "x-llmlimit-source", "local", "x-should-retry", "false")
 		if c := h.Do(chat("k"), nil); c.Status != 200 || c.Took != 0 {
 			t.Errorf("a small call got %d after %v", c.Status, c.Took)
 		}
@@ -96,8 +70,10 @@ func TestHintsByClient(t *testing.T) {
 		retry, ms, seconds, wholeMs string
 	}{
 		{"curl/8", "", "644ms", "true", "644", "1", "644"},
-		{"curl/8", "", "90s", "true", "59999", "60", "90000"},
-		{"curl/8", "", "4m", "false", "", "", "240000"},
+		{"curl/8", "", "90s", "true", "90000", "90", "90000"},
+		{"curl/8", "", "4m", "true", "240000", "240", "240000"},
+		{"mistral-client-typescript/2.7.0", "", "4m", "true", "240000", "240", "240000"},
+		{"OpenAI/Python 2.51.0", "0", "4m", "false", "", "", "240000"},
 		{"OpenAI/Python 2.51.0", "0", "60s", "true", "60000", "60", "60000"},
 		{"OpenAI/Python 2.51.0", "0", "110s", "true", "60000", "60", "110000"},
 		{"OpenAI/Python 2.51.0", "1", "110s", "false", "", "", "110000"},

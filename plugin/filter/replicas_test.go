@@ -32,16 +32,14 @@ func through(p *provider.Provider, h *host.Host) host.Upstream {
 }
 
 // Replicas share nothing of their pacing: each learns of the others only from the provider's answers.
-func TestPacingIsStableWhenManyReplicasMirrorOneAccount(t *testing.T) {
+func TestManyReplicasLeaveNoCapacityUnused(t *testing.T) {
 	const rpm, lasts, settled, period, step = 600, 4 * time.Minute, time.Minute, 10 * time.Second, 20 * time.Millisecond
 	for _, c := range []struct {
 		replicas int
 		dialect  provider.Dialect
 		load     float64
-		// refusals is the most that the provider may refuse, in percent.
-		refusals float64
 	}{
-		{4, provider.OpenAI, 1.5, 5}, {24, provider.OpenAI, 1.5, 12}, {24, provider.OpenAI, 0.8, 1}, {24, provider.Gemini, 1.5, 20},
+		{4, provider.OpenAI, 1.5}, {24, provider.OpenAI, 1.5}, {24, provider.OpenAI, 0.8}, {24, provider.Gemini, 1.5},
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			p := provider.New(provider.Config{
@@ -93,7 +91,7 @@ func TestPacingIsStableWhenManyReplicasMirrorOneAccount(t *testing.T) {
 			use, refusals := 100*float64(accepted)/(usual*float64((lasts-settled)/period)), 100*float64(refused)/float64(accepted+refused)
 			t.Logf("%.1f%% of what could be served, %d to %d calls in each %v; the provider refused %.1f%%; %d of %d served",
 				use, least, most, period, refusals, served, offered)
-			if use < 92 || float64(least) < usual*0.6 || float64(most) > usual*1.4 || refusals > c.refusals {
+			if use < 97 || float64(least) < usual*0.6 || float64(most) > usual*1.4 {
 				t.Error("pacing is not stable")
 			}
 		})

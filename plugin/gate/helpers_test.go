@@ -22,6 +22,9 @@ type obstacle struct {
 	price int64
 	guess bool
 	class policy.Class
+	// advisory lets any call take, and overtake is as in Outlook.
+	advisory bool
+	overtake time.Duration
 	// lost makes every Take fail, as if another worker were always quicker.
 	lost bool
 }
@@ -44,12 +47,12 @@ func (w *way) cost() int64 { return w.units * w.price }
 func (w *way) Look(now time.Duration) Outlook {
 	return Outlook{
 		Line: w.id, Wait: w.bucket.Wait(w.rate, now, w.cost()), Span: w.rate.Span(w.cost()),
-		MaxHold: w.maxHold, Class: w.class, Guess: w.guess,
+		MaxHold: w.maxHold, Class: w.class, Guess: w.guess, Advisory: w.advisory, Overtake: w.overtake,
 	}
 }
 
 func (w *way) Take(now time.Duration) bool {
-	if w.taken = !w.lost && w.Look(now).Wait <= 0; w.taken {
+	if w.taken = !w.lost && (w.advisory || w.Look(now).Wait <= 0); w.taken {
 		w.bucket.Take(w.rate, now, w.cost())
 	}
 	return w.taken

@@ -60,6 +60,46 @@ func TestAGuessIsHeldToItsDeadline(t *testing.T) {
 	want(t, "the call behind", behind, Refuse, time.Second)
 }
 
+func TestAnAdvisoryGateHoldsButNeverRefuses(t *testing.T) {
+	for name, c := range map[string]struct {
+		bounds Bounds
+		guess  bool
+		want   []time.Duration
+	}{
+		"a wait past the bound": {roomy, false, []time.Duration{2 * time.Second, 0}},
+		"a full queue":          {Bounds{Calls: 0}, false, []time.Duration{0, 0}},
+		"a guess that runs out": {roomy, true, []time.Duration{2 * time.Second, 3 * time.Second}},
+	} {
+		p, o := newProxy(1, c.bounds), newObstacle(1, 3*time.Second)
+		o.guess, o.advisory = c.guess, true
+		first := p.call(0, Standing{}, 2, o)
+		other := *o // a call that passes at once must not delay the first
+		if c.guess {
+			other.price = 10
+		}
+		callers := []*caller{first, p.call(0, Standing{}, 2, &other)}
+		p.advance(10 * time.Second)
+		for i, got := range callers {
+			if got.decision.Outcome != Pass || (got.decidedAt-c.want[i]).Abs() > 20*time.Millisecond {
+				t.Errorf("%s: call %d had outcome %d after %v, want to pass after %v", name, i, got.decision.Outcome, got.decidedAt, c.want[i])
+			}
+		}
+	}
+}
+
+func TestANewCallOvertakesOnlyIfItIsThenServedSoon(t *testing.T) {
+	p, o := newProxy(1, roomy), newObstacle(1, time.Minute)
+	old := p.call(0, Standing{}, 3, o)
+	o.overtake = 2500 * time.Millisecond
+	quick, second, third := p.call(0, Standing{}, 1, o), p.call(0, Standing{}, 1, o), p.call(0, Standing{}, 1, o)
+	p.advance(10 * time.Second)
+	for c, want := range map[*caller]time.Duration{quick: 1, second: 2, old: 5, third: 6} {
+		if got := c.decidedAt.Round(time.Second); c.decision.Outcome != Pass || got != want*time.Second {
+			t.Errorf("outcome %d after %v, want to pass after %v", c.decision.Outcome, got, want*time.Second)
+		}
+	}
+}
+
 func TestAllGatesOrNone(t *testing.T) {
 	for name, spoil := range map[string]func(*obstacle){
 		"a lost race":   func(o *obstacle) { o.lost = true },

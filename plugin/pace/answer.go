@@ -56,8 +56,7 @@ func (v *Visit) Accepted(limits *wire.Limits, now time.Duration) {
 	room, known := leastRoom(limits)
 	const nearlySpent = 0.1
 	calm := !known || room > nearlySpent
-	troubled := v.pool.history.refusedAt != 0 && now-v.pool.history.refusedAt < time.Minute
-	if !troubled && calm == v.pool.spacing.calm {
+	if !v.pool.history.troubled(now) && calm == v.pool.spacing.calm {
 		return
 	}
 	v.read(now)

@@ -36,7 +36,7 @@ func (b *backlog) arrive(cost float64, e *estimate, now time.Duration) (lasting 
 	b.peak = max(b.peak, b.size)
 	age := now - b.since
 	steep := b.size > burstLoad*rate*max(age, time.Second).Seconds()
-	b.burst = b.burst || steep && b.size >= leastBurst*e.typical
+	b.burst = b.burst || steep && b.size >= 2*leastBurst*e.typical
 	switch {
 	case b.size < b.peak:
 		return false

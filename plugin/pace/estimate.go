@@ -40,7 +40,7 @@ type estimate struct {
 	meter       wire.Meter
 	// accepting means that there is a rate to keep to: one was stated, or calls get through.
 	accepting, measured bool
-	overloaded bool
+	overloaded          bool
 	// evidence and stated, which is a rate or 0, are from the refusal that started pacing.
 	evidence evidence
 	stated   float64

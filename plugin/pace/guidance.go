@@ -47,7 +47,7 @@ func (v *Visit) Guide(wait Wait, now time.Duration) Guidance {
 	}
 	switch {
 	case wait.Heeded:
-	case wait.Length > 2*roundedWait && !wait.AboveCap && !p.backlog.burst && !bursting && h.refusingFor(now) > time.Second:
+	case wait.Length > 2*roundedWait && !wait.AboveCap && !bursting && h.refusingFor(now) > time.Second:
 		g.AsSent = true // calls that waited for the next window would take others' places in it
 	case pacing:
 	case wait.Length > ownBackoff && h.sporadic(now), wait.AboveCap && busy && h.recent() <= 1:

@@ -64,7 +64,7 @@ func (h *history) add(r *refusal, now time.Duration) {
 		h.refusingSince = now
 	}
 	took := now - r.sentAt
-	if now-h.refusedAt > time.Minute {
+	if !h.troubled(now) {
 		h.roundTrip, h.acceptedInWait = took, 0
 	}
 	h.refusedAt, h.roundTrip = now, h.roundTrip+(took-h.roundTrip)/8
@@ -119,11 +119,16 @@ func (h *history) refusingFor(now time.Duration) time.Duration {
 	return now - h.refusingSince
 }
 
+// troubled reports whether a call has been refused in the last minute.
+func (h *history) troubled(now time.Duration) bool {
+	return h.refusedAt != 0 && now-h.refusedAt < time.Minute
+}
+
 // frequent reports whether an eighth of the latest calls were refused.
 func (h *history) frequent() bool { return bits.OnesCount64(h.refused) >= 8 }
 
 // sporadic reports whether the provider has lately accepted calls just after refusing others.
 // What a refusal says of waiting is then little guide to the next try.
 func (h *history) sporadic(now time.Duration) bool {
-	return h.acceptedInWait >= 2 && now-h.refusedAt < time.Minute
+	return h.acceptedInWait >= 2 && h.troubled(now)
 }

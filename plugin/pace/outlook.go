@@ -74,6 +74,9 @@ func (v *Visit) pace(o *gate.Outlook, hold, now time.Duration) {
 	p, e := &v.pool, &v.pool.estimate
 	stake, firstTry, cost := v.stake(), v.attempt() == 0, e.costOf(&v.call.Reserved)
 	fitsIn, probeIn := e.wait(cost, now), p.probes.due(stake)-now
+	if p.ranked(now) && int64(v.call.Priority) > p.lowest { // there are better calls to risk
+		probeIn = max(probeIn, p.probes.nextCostly-now)
+	}
 	if stake == aRetry && now < p.clearAt { // on the way, it must not pass a last retry and take its room
 		fitsIn, probeIn = max(fitsIn, p.clearAt-now), max(probeIn, p.clearAt-now)
 	}
@@ -134,4 +137,3 @@ func (v *Visit) Explain() (reason, message string) {
 	}
 	return "pacing", "The provider is refusing this account's calls, and others are waiting for it."
 }
-

@@ -26,9 +26,9 @@ type pool struct {
 	clearAt time.Duration
 	// answerTime is about the longest that recent calls took to be answered.
 	answerTime time.Duration
-	// priority is the latest call's.
-	priority    int64
-	rankedUntil time.Duration
+	// priority is the latest call's, and lowest the least since calls began to differ.
+	priority, lowest int64
+	rankedUntil      time.Duration
 }
 
 // pacing reports whether calls may have to wait.
@@ -49,10 +49,14 @@ func (p *pool) ranked(now time.Duration) bool { return now < p.rankedUntil }
 func (p *pool) aside(now time.Duration) bool { return now < p.asideUntil && !p.ranked(now) }
 
 func (p *pool) notePriority(priority int, now time.Duration) {
-	if p.history.sent > 0 && p.priority != int64(priority) {
-		p.rankedUntil = now + rankedTime
+	next := int64(priority)
+	if p.history.sent > 0 && p.priority != next {
+		if !p.ranked(now) {
+			p.lowest = p.priority
+		}
+		p.lowest, p.rankedUntil = min(p.lowest, next), now+rankedTime
 	}
-	p.priority = int64(priority)
+	p.priority = next
 }
 
 func (p *pool) noteAnswerTime(took time.Duration) {

@@ -42,22 +42,29 @@ func (p *probes) start(r *refusal, e *estimate, run int, settleTime, now time.Du
 
 func (p *probes) confirmed() bool { return p.trust >= trusted }
 
+// costly reports whether a probe with this stake would probably be a call lost.
+func (p *probes) costly(s stake) bool { return s == lastRetry || s == onlyTry && p.confirmed() }
+
 // due returns when a call may go as a probe.
 func (p *probes) due(s stake) time.Duration {
-	if s == lastRetry || s == onlyTry && p.confirmed() {
+	if p.costly(s) {
 		return max(p.next, p.nextCostly)
 	}
 	return p.next
 }
 
 // sendEarly counts a call that goes ahead of its time, as a probe or because it could not wait.
-func (p *probes) sendEarly(probe bool, settleTime, now time.Duration) {
-	p.trust = max(p.trust-1, 0)
-	if probe {
+func (p *probes) sendEarly(s stake, settleTime, now time.Duration) {
+	if now >= p.due(s) {
 		p.run++
+		speed := p.run
+		if p.costly(s) { // no more than one is then on its way when a refusal comes back
+			speed = min(speed, 3)
+		}
 		const tick = 2 * time.Millisecond // held calls leave on ticks, so several may be due at once
-		p.next = max(p.next, now-tick) + settleTime/time.Duration(p.run)
+		p.next = max(p.next, now-tick) + settleTime/time.Duration(speed)
 	}
+	p.trust = max(p.trust-1, 0)
 }
 
 func (p *probes) refused(r *refusal, e *estimate, newWave bool, now time.Duration) {

@@ -102,7 +102,10 @@ func (v *Visit) recognise(now time.Duration) {
 		default:
 			return 0
 		}
-		v.retry.notBefore, v.retry.futile = e.notBefore, e.futile
+		v.retry.notBefore = e.notBefore
+		if !v.pool.history.troubled(now) { // or else this may be the retry of a throttled call of the same size
+			v.retry.futile = e.futile
+		}
 		return now
 	})
 }

@@ -124,7 +124,7 @@ func (v *Visit) Take(now time.Duration) bool {
 				p.clearAt = now + p.history.roundTrip/2
 			}
 			if s.early {
-				p.probes.sendEarly(now >= p.probes.due(v.stake()), p.history.settleTime(), now)
+				p.probes.sendEarly(v.stake(), p.history.settleTime(), now)
 			}
 		case v.spaced(now):
 			p.spacing.send(now)

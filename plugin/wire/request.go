@@ -19,6 +19,8 @@ type Request struct {
 	ForAgent bool
 	// JobModel is the "modelId" by which Bedrock's jobs name theirs.
 	JobModel string
+	// Speed and ServiceTier choose a kind of capacity.
+	Speed, ServiceTier string
 	// Background means that the provider is asked to work on after the call has ended.
 	Background bool
 	// OnlyCancels means that the body is events for a session, all of which stop its work.
@@ -64,6 +66,8 @@ const (
 	tagBackground
 	tagReasoningSetting
 	tagEventType
+	tagSpeed
+	tagServiceTier
 )
 
 var (
@@ -84,6 +88,8 @@ var (
 		"model":               value(tagModel).proving(hasModel),
 		"model_id":            value(tagJobModel),
 		"stream":              value(tagStream),
+		"speed":               value(tagSpeed),
+		"service_tier":        value(tagServiceTier),
 		"pages":               value(tagPage),
 		"background deferred": value(tagBackground),
 
@@ -96,10 +102,10 @@ var (
 		"reasoning_effort":   reasoningSetting,
 		"reasoning thinking": object(members{"effort type enabled max_tokens": reasoningSetting}),
 
-		"metadata request_metadata labels user safety_identifier safety_settings prompt_cache_key service_tier": ignored,
-		"stream_options stop stop_sequences logit_bias tool_choice include modalities":                          ignored,
-		"anthropic_version anthropic_beta encoding_format provider":                                             ignored,
-		"size quality style voice truncation verbosity input_type guardrail_config":                             ignored,
+		"metadata request_metadata labels user safety_identifier safety_settings prompt_cache_key": ignored,
+		"stream_options stop stop_sequences logit_bias tool_choice include modalities":             ignored,
+		"anthropic_version anthropic_beta encoding_format provider":                                ignored,
+		"size quality style voice truncation verbosity input_type guardrail_config":                ignored,
 	})
 )
 
@@ -282,6 +288,10 @@ func (s *RequestSkimmer) value(t tag, text []byte, quoted bool) {
 		r.ForAgent = true
 	case tagJobModel:
 		r.JobModel = intern(truncate(view(text), maxModel))
+	case tagSpeed:
+		r.Speed = intern(truncate(view(text), maxModel))
+	case tagServiceTier:
+		r.ServiceTier = intern(truncate(view(text), maxModel))
 	case tagStream:
 		r.Stream = isTrue(text)
 	case tagBackground:
