@@ -41,7 +41,7 @@ func TestServeAnswersHeldCallsWhenItStops(t *testing.T) {
 	for range held {
 		go call()
 	}
-	for end := time.Now().Add(time.Minute); !strings.Contains(get(t, metrics), "llmlimit_queue_depth 40"); time.Sleep(10 * time.Millisecond) {
+	for end := time.Now().Add(time.Minute); !strings.Contains(get(t, metrics), "llmlimit_queue_depth{} 40"); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(end) {
 			t.Fatal("the calls were not held")
 		}
