@@ -86,10 +86,17 @@ func (u *failsFirst) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	u.next.ServeHTTP(w, r)
 }
 
-func TestAPolicyPastItsBudgetKeepsThePlainLimits(t *testing.T) {
+func TestAPolicyPastItsBudgetOpensNoGate(t *testing.T) {
 	const endless = `package llmlimit.custom
 
-deny if count([a | r := numbers.range(1, 500); some a in r; some b in r; some c in r; a + b + c < 0]) == 0
+endless if count([a | r := numbers.range(1, 500); some a in r; some b in r; some c in r; a + b + c < 0]) == 0
+
+priority := 1 if endless
+
+deny if {
+	input.request.headers["x-workload"] == "batch"
+	endless
+}
 `
 	dir := t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, "endless.rego"), []byte(endless), 0o600); err != nil {
@@ -111,6 +118,11 @@ deny if count([a | r := numbers.range(1, 500); some a in r; some b in r; some c 
 			rig.Await(func() bool { return strings.Count(p.Log(), line) > logged })
 			if counted, logged = p.Stat(counter)-counted, strings.Count(p.Log(), line)-logged; counted < 4 || logged < 1 || logged > workers {
 				t.Errorf("the fault was counted %d times and logged %d", counted, logged)
+			}
+			batch := hello("sk-batch")
+			batch.Header = rig.Header{"x-workload": "batch"}
+			if got := p.Do(batch); got.Status != http.StatusForbidden || !strings.Contains(got.Body, line) {
+				t.Errorf("a call whose deny rule failed got %d with %s", got.Status, got.Body)
 			}
 		})
 	}

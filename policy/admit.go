@@ -68,7 +68,7 @@ func (n *namedCallers) narrow(a *admission, c *Call) *Admission {
 	const admissionSize, pointerSize = 320, 8
 	key := narrowing{admission: a.id}
 	if len(n.tenants) > 0 {
-		key.tenant = n.tenants[c.matchedTenant()]
+		key.tenant = n.tenants[c.FoldedTenant()]
 	}
 	if len(n.keys) > 0 {
 		key.key = n.keys[c.Key()]
@@ -88,8 +88,35 @@ func (n *namedCallers) narrow(a *admission, c *Call) *Admission {
 	return narrowed
 }
 
-func (c *Call) matchedTenant() string {
+// FoldedTenant returns the tenant in lower case, as limits match and count it.
+func (c *Call) FoldedTenant() string {
 	return c.foldedTenant.get(c, func(c *Call) string { return strings.ToLower(c.Tenant()) })
+}
+
+// SelectBucket is Select for telling buckets apart. A tenant or a header is the same in
+// any letter case. Other claims are not: some issuers' ids differ only in that.
+func (c *Call) SelectBucket(s Selector) string {
+	switch {
+	case s.Kind == SelectTenant:
+		return c.FoldedTenant()
+	case s.Kind == SelectHeader || s == c.engine.config.Tenant:
+		return strings.ToLower(c.Select(s))
+	}
+	return c.Select(s)
+}
+
+// Owner returns the selector by which the limit gives the caller buckets of its own. It is
+// the tenant wherever that applies. found is false if all callers share them.
+func (l *Limit) Owner(c *Call) (owner Selector, found bool) {
+	if l.isPer(c.engine.config.Tenant, c.engine.config.Tenant) {
+		return Selector{Kind: SelectTenant}, true
+	}
+	for _, s := range l.Per {
+		if s.namesCaller() && s.Kind != SelectHost && s.Kind != SelectRoute {
+			return s, true
+		}
+	}
+	return Selector{}, false
 }
 
 func (c *Call) matchedPath() string {
@@ -98,7 +125,7 @@ func (c *Call) matchedPath() string {
 
 // Applies checks the parts of the limit's match that Admit leaves open: the tenant, the key and the path.
 func (l *Limit) Applies(c *Call) bool {
-	return (l.tenants == nil || l.tenants.match(c.matchedTenant())) &&
+	return (l.tenants == nil || l.tenants.match(c.FoldedTenant())) &&
 		(l.keys == nil || l.keys.match(c.Key())) &&
 		(l.paths == nil || l.paths.match(c.matchedPath()))
 }
@@ -112,7 +139,7 @@ func (l *Limit) MetersFor(c *Call) []Meter {
 		}
 	}
 	if len(l.byTenant) > 0 {
-		if meters, ok := l.byTenant[c.matchedTenant()]; ok {
+		if meters, ok := l.byTenant[c.FoldedTenant()]; ok {
 			return meters
 		}
 	}
@@ -124,7 +151,7 @@ func (l *Limit) Share(c *Call) float64 {
 	if l.shares == nil {
 		return 0
 	}
-	if weight, ok := l.shares[c.matchedTenant()]; ok {
+	if weight, ok := l.shares[c.FoldedTenant()]; ok {
 		return weight
 	}
 	return l.shares[otherTenants]

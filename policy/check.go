@@ -35,6 +35,10 @@ func (e *Engine) check() error {
 			mentions = append(mentions, l.providers...)
 		}
 	}
+	return e.checkProviders(mentions)
+}
+
+func (e *Engine) checkProviders(mentions []mention) error {
 	if len(mentions) == 0 {
 		return nil
 	}

@@ -163,6 +163,9 @@ func (o *oracle) check(e *Engine, x exchange) {
 		a := &admissions[i]
 		a.ReadsBody, a.Limits = false, slices.DeleteFunc(append([]*Limit{}, a.Limits...), func(l *Limit) bool { return !l.Applies(c) })
 	}
+	if c.Doubtful && admissions[0].Deny == UnreadableModel && admissions[1].Deny == "" { // which is not Rego's decision
+		admissions[0].Deny = ""
+	}
 	o.compare(c, StageAdmit, admissions[0], admissions[1])
 
 	r := x.response(provider, o.host.now)

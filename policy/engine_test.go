@@ -156,7 +156,7 @@ func TestAFailingPolicyFallsBack(t *testing.T) {
 		"priority := 1 if " + word + "\npriority := 2 if " + word:                        "eval_conflict_error",
 		"priority := count([1 | some _ in r; some _ in r])\nr := numbers.range(1, 9000)": "eval_budget_error",
 		"priority := " + anything:             "priority: expected a whole number",
-		"deny := " + anything:                 "admit stage failed",
+		"deny := " + anything:                 "deny rule failed",
 		"tenant := " + anything:               "tenant: expected a string",
 		"provider := " + word:                 "provider: expected at most 63",
 		"class := " + word:                    "class: expected one of",

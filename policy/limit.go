@@ -21,6 +21,8 @@ type Limit struct {
 	Name  string
 	Per   []Selector
 	Count Count
+	// ReservesMax turns off learned reservations.
+	ReservesMax bool
 	// MaxWait is how long a call may be held until it fits.
 	MaxWait time.Duration
 	Shadow  bool
@@ -41,6 +43,8 @@ type Limit struct {
 	regoPatterns int
 	providers    []mention
 	namedTenant  mention // the first, if any
+	// futile is about the first pattern that can never fit, if any.
+	futile error
 }
 
 // readLimit reads a limit of the configuration or of custom Rego.
@@ -54,6 +58,7 @@ func readLimit(n node, c *Config) *Limit {
 	known["match"] = l.readMatch
 	known["per"] = func(n node) { l.Per = n.selectors() }
 	known["count"] = func(n node) { l.Count = Count(n.choice(countNames[:]...)) }
+	known["reserve"] = func(n node) { l.ReservesMax = n.choice("learned", "max") == 1 }
 	known["max_wait"] = func(n node) { l.MaxWait = n.duration(0, maxWait) }
 	known["shadow"] = func(n node) { l.Shadow = n.boolean() }
 	known["scope"] = func(n node) { scope = n.choice("fleet", "proxy") }

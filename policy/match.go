@@ -77,36 +77,50 @@ func (n node) each(clean func(string) (string, error), use func(glob string, at 
 	n.list(func(item node) { use(item.text(clean), item) })
 }
 
-func (n node) patterns(clean func(string) (string, error)) *patterns {
-	p := &patterns{}
-	n.each(clean, func(glob string, _ node) { p.add(glob) })
-	return p
-}
-
 // readMatch keeps the patterns that Go checks. Rego finds the others in the canonical document.
 func (l *Limit) readMatch(n node) {
-	count := func(string, node) { l.regoPatterns++ }
+	forRego := func(whyNever func(string) string) func(string, node) {
+		return func(glob string, at node) {
+			l.regoPatterns++
+			l.notePattern(glob, at, whyNever)
+		}
+	}
 	n.object(fields{
 		"tenant":   l.readTenants,
-		"key":      func(n node) { l.keys = n.patterns(keyPattern) },
-		"path":     func(n node) { l.paths = n.patterns(pathPattern) },
+		"key":      func(n node) { l.keys = l.readPatterns(n, keyPattern, whyNeverFits) },
+		"path":     func(n node) { l.paths = l.readPatterns(n, pathPattern, whyNeverFitsPath) },
 		"provider": l.readProviders,
-		"model":    func(n node) { n.each(modelPattern, count) },
-		"route":    func(n node) { n.each(anyPattern, count) },
-		"host":     func(n node) { n.each(hostPattern, count) },
+		"model":    func(n node) { n.each(modelPattern, forRego(whyNeverFitsModel)) },
+		"route":    func(n node) { n.each(anyPattern, forRego(whyNeverFits)) },
+		"host":     func(n node) { n.each(hostPattern, forRego(whyNeverFits)) },
 		"headers": func(n node) {
-			n.entries(cleanKey(headerName), func(_ string, value node) { value.each(anyPattern, count) })
+			n.entries(cleanKey(headerName), func(_ string, value node) { value.each(anyPattern, forRego(whyNeverFits)) })
 		},
 	})
 }
 
+func (l *Limit) readPatterns(n node, clean func(string) (string, error), whyNever func(string) string) *patterns {
+	p := &patterns{}
+	n.each(clean, func(glob string, at node) {
+		p.add(glob)
+		l.notePattern(glob, at, whyNever)
+	})
+	return p
+}
+
 func (l *Limit) readTenants(n node) {
 	l.tenants = &patterns{}
-	n.each(tenantName, func(name string, at node) { l.tenants.add(l.noteTenant(name, at)) })
+	n.each(tenantName, func(name string, at node) {
+		l.tenants.add(l.noteTenant(name, at))
+		l.notePattern(name, at, whyNeverFits)
+	})
 }
 
 func (l *Limit) readProviders(n node) {
-	n.each(anyPattern, func(name string, at node) { l.providers = append(l.providers, at.mention(name)) })
+	n.each(anyPattern, func(name string, at node) {
+		l.providers = append(l.providers, at.mention(name))
+		l.notePattern(name, at, whyNeverFits)
+	})
 	l.regoPatterns += len(l.providers)
 }
 

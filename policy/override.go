@@ -2,7 +2,7 @@ package policy
 
 import "github.com/llmlimit/llmlimit/policy/eval"
 
-// CheckOverride returns why a stage would fall back if the named override had the
+// CheckOverride returns why the named override would fail if it had the
 // given value, or nil. It is for tools.
 func (e *Engine) CheckOverride(name string, value eval.Value) error {
 	d := newDecoder(e, eval.Object(map[string]eval.Value{"class": eval.String(string(ClassNone)), name: value}), false)
@@ -12,13 +12,7 @@ func (e *Engine) CheckOverride(name string, value eval.Value) error {
 	case "tenant":
 		decodeTenant(member)
 	case "limits":
-		if value.Kind() == eval.KindObject { // the policy takes its values
-			var limits []eval.Value
-			for _, limit := range value.Members() {
-				limits = append(limits, limit)
-			}
-			member.value = eval.Array(limits...)
-		}
+		member.value = listOfLimits(value)
 		decodeCustomLimits(member)
 	case "priority":
 		decodePriority(member)
@@ -37,4 +31,16 @@ func (e *Engine) CheckOverride(name string, value eval.Value) error {
 		return nil
 	}
 	return d.first
+}
+
+// listOfLimits returns the values of an object, as the policy does, and anything else as it is.
+func listOfLimits(value eval.Value) eval.Value {
+	if value.Kind() != eval.KindObject {
+		return value
+	}
+	var limits []eval.Value
+	for _, limit := range value.Members() {
+		limits = append(limits, limit)
+	}
+	return eval.Array(limits...)
 }

@@ -26,6 +26,8 @@ type recorder struct {
 	values    map[fact]eval.Value
 	readClock bool
 	readBody  bool
+	// touched, if set, collects the facts that are read, also those that were before.
+	touched map[fact]bool
 }
 
 func (r *recorder) start(c *Call) {
@@ -43,6 +45,9 @@ func (r *recorder) stop() {
 }
 
 func (r *recorder) read(f fact) eval.Value {
+	if r.touched != nil {
+		r.touched[f] = true
+	}
 	v, seen := r.values[f]
 	if !seen {
 		v = f.observe(r.call).value()

@@ -50,6 +50,7 @@ var descriptions = map[string]string{
 	".headers":        "Patterns for the value of each named header.",
 	".per":            "The selectors whose values each get buckets of their own. The default is [tenant], and [] is one shared set.",
 	".count":          "Which tokens are charged. The default is usage.",
+	".reserve":        "What a call holds until it ends: what such calls have lately cost (learned, the default), or its prompt and max_tokens (max).",
 	".max_wait":       "How long a call may be held until it fits. By default it is refused at once.",
 	".shadow":         "Count what this limit would refuse, and refuse nothing.",
 	".scope":          "`proxy` counts the limit in each proxy alone.",

@@ -42,19 +42,22 @@ type stage[D any] struct {
 	id     Stage
 	// decode must copy what it keeps of the answer.
 	decode func(decoder) D
-	// lastResort is never cached, so it may rest on facts that no evaluation read.
+	// lastResort is never cached, except the admit stage's, so it may rest on facts that no evaluation read.
 	lastResort func() D
+	// reduced holds the policy less the overrides that have failed, by their names.
+	reduced map[string]*eval.Program
 	// sampled caches only a few of the misses, once the cache is warm. A decision that recurs soon gets in.
 	sampled bool
 	misses  uint
 
 	recorder recorder
+	fields   *field
 	input    eval.Value
 	cache    tree[outcome[D]]
 }
 
 func newStage[D any](e *Engine, id Stage, input *field, decode func(decoder) D, lastResort func() D) *stage[D] {
-	s := &stage[D]{engine: e, id: id, decode: decode, lastResort: lastResort}
+	s := &stage[D]{engine: e, id: id, fields: input, decode: decode, lastResort: lastResort, reduced: map[string]*eval.Program{}}
 	s.input = newView(&s.recorder, input, id)
 	return s
 }
@@ -80,10 +83,12 @@ func (s *stage[D]) evaluate(c *Call) *outcome[D] {
 	s.engine.evaluations++
 
 	decision, size, err := s.run(s.engine.program)
-	result := outcome[D]{decision: decision}
+	result, deciding := outcome[D]{decision: decision}, s.engine.program
 	if err != nil {
-		err = fmt.Errorf("the policy's %s stage failed: %w", s.id, err)
-		result, size = s.fallBack(err)
+		result, size, deciding = s.fallBack(err)
+	}
+	if s.id == StageAdmit && s.restsOnDoubtfulModel(deciding) {
+		s.amendAdmission(&result, UnreadableModel)
 	}
 	const warm, oneIn = 256, 13
 	s.misses++
@@ -93,29 +98,20 @@ func (s *stage[D]) evaluate(c *Call) *outcome[D] {
 	return &result
 }
 
-func (s *stage[D]) fallBack(cause error) (outcome[D], int) {
-	if builtin := s.engine.builtin; builtin != s.engine.program {
-		if decision, size, err := s.run(builtin); err == nil {
-			return outcome[D]{decision: decision, err: cause}, size + len(cause.Error())
-		}
-	}
-	return outcome[D]{err: cause, undecided: true}, len(cause.Error())
-}
-
-func (s *stage[D]) eval(program *eval.Program, trace func(eval.Step)) (eval.Value, error) {
+func (s *stage[D]) eval(program *eval.Program, entry string, trace func(eval.Step)) (eval.Value, error) {
 	options := s.engine.budget
 	options.Trace = trace
 	options.Now = func() time.Time {
 		s.recorder.readClock = true
 		return s.engine.env.Now()
 	}
-	result, err := program.Eval(s.id.Entry(), s.input, options)
+	result, err := program.Eval(entry, s.input, options)
 	return result.Value, err
 }
 
 // run returns a decision and its size in bytes.
 func (s *stage[D]) run(program *eval.Program) (decision D, size int, err error) {
-	answer, err := s.eval(program, nil)
+	answer, err := s.eval(program, s.id.Entry(), nil)
 	if err != nil {
 		return decision, 0, err
 	}
@@ -131,7 +127,7 @@ func (s *stage[D]) run(program *eval.Program) (decision D, size int, err error) 
 func (s *stage[D]) locate(program *eval.Program, wrong *answerError) error {
 	var blamed eval.Step
 	rank := 0
-	_, _ = s.eval(program, func(step eval.Step) {
+	_, _ = s.eval(program, s.id.Entry(), func(step eval.Step) {
 		r := 0
 		switch {
 		case step.Rule == customPackage+wrong.member:
@@ -159,7 +155,7 @@ type Explanation struct {
 	Answer eval.Value
 	// Steps names the rule behind each value, in the order of evaluation.
 	Steps []eval.Step
-	// Err is why the filter would set the answer aside, and use the built-in policy's.
+	// Err says which parts of the policy failed. Answer and Steps are then those of the rest.
 	Err error
 }
 
@@ -167,12 +163,17 @@ func (s *stage[D]) explain(c *Call) Explanation {
 	s.recorder.start(c)
 	defer s.recorder.stop()
 	x := Explanation{Input: s.input.Clone()}
-	answer, _ := s.eval(s.engine.program, func(step eval.Step) {
+	deciding := s.engine.program
+	if _, _, err := s.run(deciding); err != nil {
+		var fallback outcome[D]
+		fallback, _, deciding = s.fallBack(err)
+		x.Err = fallback.err
+	}
+	answer, _ := s.eval(deciding, s.id.Entry(), func(step eval.Step) {
 		step.Value = step.Value.Clone()
 		x.Steps = append(x.Steps, step)
 	})
 	x.Answer = answer.Clone()
-	_, _, x.Err = s.run(s.engine.program)
 	return x
 }
 

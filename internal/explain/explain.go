@@ -93,7 +93,7 @@ func (e *explainer) explain() *Explanation {
 	}
 	for _, stage := range e.stages {
 		if stage.Err != nil {
-			e.note("The policy failed, so the built-in decision applies: %v", stage.Err)
+			e.note("Policy error: %v", stage.Err)
 		}
 	}
 	return e.Explanation

@@ -111,11 +111,9 @@ func (t *trace) readResponse() {
 
 // step returns the first of the rules, under data.llmlimit, that gave a value in a stage.
 func (t *trace) step(stage policy.Stage, rules ...string) eval.Step {
-	x := &t.stages[stage]
 	for _, rule := range rules {
-		for _, step := range x.Steps {
-			// After an error the built-in policy has decided.
-			if step.Rule == "data.llmlimit."+rule && (x.Err == nil || !strings.HasPrefix(rule, "custom.")) {
+		for _, step := range t.stages[stage].Steps {
+			if step.Rule == "data.llmlimit."+rule {
 				return step
 			}
 		}

@@ -100,7 +100,7 @@ const maxLocals = 1 << 18
 func (l *linker) linkFuncs() bool {
 	for i := range l.file.Funcs {
 		source, f := &l.file.Funcs[i], &l.plan.funcs[i]
-		f.start, f.isPure = int32(len(l.plan.code)), true
+		f.start, f.last, f.isPure = int32(len(l.plan.code)), int32(len(l.plan.code)+len(source.Code)-1), true
 		if len(source.Code) == 0 || source.Code[len(source.Code)-1].Op != bytecode.Return {
 			return false
 		}

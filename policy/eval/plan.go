@@ -39,6 +39,7 @@ type position struct{ file, line int32 }
 type function struct {
 	name   string
 	start  int32
+	last   int32 // its final Return
 	result int32 // its first register; the parameters follow
 	end    int32 // the first register that neither it nor its callees use
 	isRule bool
