@@ -6,7 +6,7 @@
 // [Policy] goes through four steps:
 //
 //	read   the Rego and data files (source.go, data.go, yaml.go)
-//	check  for what OPA accepts but can have no effect (checks.go, reads.go)
+//	check  for what OPA accepts but can have no effect (checks.go, reads.go, names.go)
 //	plan   with OPA's planner (planner.go)
 //	lower  each function of the plan (lower.go, and from there statements.go,
 //	       control.go, locals.go and heads.go), then tidy its jumps (assemble.go)
@@ -32,7 +32,7 @@ var (
 // Output is a compiled policy.
 type Output struct {
 	// Plan is for eval.Load. Its entries are llmlimit/stage/NAME for each stage, and
-	// llmlimit/NAME for each decision that can be overridden.
+	// llmlimit/NAME for each decision that can be overridden. llmlimit/names is for the compiler.
 	Plan []byte
 	// Replaced names the built-in files that the directory replaced, in order.
 	Replaced []string
@@ -68,17 +68,21 @@ func Policy(dir fs.FS) (*Output, error) {
 	if len(faults) > 0 {
 		return nil, explain(faults)
 	}
+	compared := comparisons(compiler)
 	policy, err := planQuery(compiler, ast.MustParseBody("x = data."+entryPackage))
 	if err != nil {
 		return nil, explain(err)
 	}
 	entries := map[string]string{}
-	for _, name := range entryNames() {
+	for _, name := range append(entryNames(), namesEntry) {
 		entries[name] = "g0.data." + entryPackage + "." + entryRule(name)
 	}
 	out.Plan, err = lower(compiler, policy, entries, out.Data)
 	if err != nil {
 		return nil, explain(err)
+	}
+	if faults = unknownNames(out.Plan, compared); len(faults) > 0 {
+		return nil, explain(faults)
 	}
 	return out, nil
 }
@@ -105,7 +109,7 @@ func entryNames() []string {
 func entryRule(name string) string { return strings.ReplaceAll(name, "/", "_") }
 
 func entryModule() *ast.Module {
-	source := "package " + entryPackage + "\n"
+	source := "package " + entryPackage + "\n" + entryRule(namesEntry) + " := " + namesValue + "\n"
 	for _, name := range entryNames() {
 		source += entryRule(name) + " := data." + strings.ReplaceAll(name, "/", ".") + "\n"
 	}
