@@ -47,6 +47,8 @@ This tool prepares the filter's configuration, and runs the filter without Envoy
 		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
+
+		PersistentPreRunE: refuseRepeatedFlags,
 	}
 	root.SetVersionTemplate("llmlimit {{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
@@ -56,5 +58,6 @@ This tool prepares the filter's configuration, and runs the filter without Envoy
 		newConfigCommand(), newExplainCommand(), newImageCommand(), newInitCommand(), newKeyCommand(), newManifestCommand(),
 		newModuleCommand(), newSchemaCommand(), newServeCommand(), newSimulateCommand(), newTestCommand(), newVersionCommand(),
 	)
+	countSingleFlags(root)
 	return root
 }
