@@ -33,6 +33,12 @@ var Units = []Unit{{"second", 1}, {"minute", 60}, {"day", 86400}, {"month", 30 *
 
 // Service holds the counters. The zero Service is empty. It is safe for concurrent use.
 type Service struct {
+	// Memcached imitates that backend: a request's additions follow all of its readings,
+	// and a year's counters are lost at once, as Memcached takes their expiry for a past date.
+	Memcached bool
+	// CalendarMonths imitates USE_CALENDAR_MONTH_RATE_LIMIT.
+	CalendarMonths bool
+
 	mu       sync.Mutex
 	counters map[string]counter
 	stats    Stats
@@ -94,8 +100,9 @@ func (s *Service) Answer(now time.Time, frame []byte) ([]byte, error) {
 	s.stats.Calls, s.stats.Descriptors = s.stats.Calls+1, s.stats.Descriptors+len(descriptors)
 	s.purge(now.Unix())
 	response := number(make([]byte, header), 1, codeOK)
+	added := map[string]uint64{}
 	for _, descriptor := range descriptors {
-		response = nested(response, 2, s.count(now.Unix(), string(domain), descriptor))
+		response = nested(response, 2, s.count(now.Unix(), string(domain), descriptor, added))
 	}
 	binary.BigEndian.PutUint32(response[1:], uint32(len(response)-header))
 	return response, nil
@@ -103,8 +110,8 @@ func (s *Service) Answer(now time.Time, frame []byte) ([]byte, error) {
 
 const codeOK, codeOverLimit = 1, 2
 
-// count charges a descriptor, over the limit or not, and returns its status.
-func (s *Service) count(now int64, domain string, descriptor []byte) []byte {
+// count charges a descriptor, over the limit or not, and returns its status. added has the request's hits so far.
+func (s *Service) count(now int64, domain string, descriptor []byte, added map[string]uint64) []byte {
 	entries := fields(descriptor, 1)
 	for _, unit := range Units {
 		if domain != Domain || len(entries) != 1 || string(last(entries[0], 1)) != unit.Name {
@@ -114,17 +121,34 @@ func (s *Service) count(now int64, domain string, descriptor []byte) []byte {
 		if addend := fields(descriptor, 3); addend != nil {
 			hits, _ = binary.Uvarint(last(addend[0], 1))
 		}
-		key := domain + "_" + unit.Name + "_" + string(last(entries[0], 2)) + "_" + strconv.FormatInt(now-now%unit.Seconds, 10)
-		c := counter{s.counters[key].count + hits, now + unit.Seconds}
-		s.counters[key] = c
+		start, end := s.window(unit, now)
+		key := domain + "_" + unit.Name + "_" + string(last(entries[0], 2)) + "_" + strconv.FormatInt(start, 10)
+		c := counter{s.counters[key].count + hits, now + end - start}
+		if !s.Memcached || unit.Name != "year" {
+			s.counters[key] = c
+			if s.Memcached {
+				c.count, added[key] = c.count-added[key], added[key]+hits
+			}
+		}
 		status := number(nil, 1, codeOverLimit)
 		if c.count <= Limit {
 			status = number(number(nil, 1, codeOK), 3, Limit-c.count)
 		}
 		status = nested(status, 2, number(nil, 1, Limit))
-		return nested(status, 4, number(nil, 1, uint64(unit.Seconds-now%unit.Seconds)))
+		return nested(status, 4, number(nil, 1, uint64(end-now)))
 	}
 	return number(nil, 1, codeOK)
+}
+
+// window returns the bounds of a unit's present window, in seconds from 1970.
+func (s *Service) window(unit Unit, now int64) (start, end int64) {
+	if s.CalendarMonths && unit.Name == "month" {
+		year, month, _ := time.Unix(now, 0).UTC().Date()
+		first := time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
+		return first.Unix(), first.AddDate(0, 1, 0).Unix()
+	}
+	start = now - now%unit.Seconds
+	return start, start + unit.Seconds
 }
 
 // purge drops expired keys whenever the number of keys has doubled.

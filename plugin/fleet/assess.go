@@ -3,13 +3,16 @@ package fleet
 import "time"
 
 const (
-	// A budget that is all leased counts as spent once finished calls have used 95% of
-	// it, or after abandonedAfter: what a dead replica held will never be reported.
-	abandonedAfter = 20 * time.Second
+	// A budget that is all leased counts as spent once finished calls have used 95% of it.
+	// What a dead replica held will never be reported, so it also does once no call has
+	// ended for abandonedAfter, which is longer than providers let a call run.
+	abandonedAfter = time.Hour
 	// Until then calls are held, and the service is asked at this interval how things stand.
 	contestedPoll = 200 * time.Millisecond
 	// retrySoon is the wait where nobody knows a better one.
 	retrySoon = 2 * time.Second
+	// longestGuess bounds the wait for other replicas' calls to end.
+	longestGuess = 30 * time.Second
 )
 
 // assess decides a call of the given cost.
@@ -56,8 +59,8 @@ func (l *lease) assessEmpty(m moment, impatient bool) Outlook {
 		// Only a call's refund or a replica's return can bring any back.
 		return Outlook{Verdict: Spent, Wait: time.Duration(l.ends - m.wall), look: age > l.horizon()/2}
 	}
-	if impatient {
-		return Outlook{Verdict: Exhausted, Wait: retrySoon, look: age > contestedPoll}
+	if impatient { // those calls are taken to need as long again as they have had
+		return Outlook{Verdict: Exhausted, Wait: min(max(m.up-l.emptyAt, retrySoon), longestGuess), look: age > contestedPoll}
 	}
 	return Outlook{Verdict: Pending, look: age > contestedPoll}
 }

@@ -3,9 +3,10 @@ package fleet
 import "github.com/llmlimit/llmlimit/policy"
 
 // bridge takes a monthly budget over the start of the service's year, which falls in
-// the middle of a month. Running replicas remember the count, but a new one would find
-// nothing spent. So until then the budget is also counted in the service's 30-day
-// window, and afterwards that copy is read, and the new level raised by it.
+// the middle of a month. Running replicas carry the count over (see roster), but there may
+// be none. So in that month the budget is also counted in the service's month, which is 30
+// days unless it is set to follow the calendar. Afterwards that copy is read, and the new
+// level raised by it.
 type bridge uint8
 
 const (
@@ -20,9 +21,8 @@ func (l *lease) bridgeAt(m moment, at address) bridge {
 		return bridgeNone
 	}
 	index := (l.ends - 1) / int64(year.length)
-	reset, length := index*int64(year.length), int64(month.length)
-	switch {
-	case m.wall/length != (reset-1)/length || periodEnd(l.window, reset-1) != l.ends:
+	switch reset := index * int64(year.length); {
+	case periodEnd(l.window, reset-1) != l.ends:
 		return bridgeNone
 	case at.windowIndex < index:
 		return bridgeWritten

@@ -71,14 +71,29 @@ func TestParallelCallsDoNotAllPassOneCheck(t *testing.T) {
 }
 
 func TestMoneyThatIsOnlyReservedIsNotSpent(t *testing.T) {
-	w := newWorld(t, 2, afternoon, budget("day", 1))
-	w.send(0, call{input: 100, maxOutput: 64000, output: 400, takes: 20 * time.Second})
-	w.advance(time.Second)
-	if c := w.do(1, call{}); c.admitted || c.outlook.Class != policy.ClassThrottle {
-		t.Errorf("admitted %v as %s, want a throttle", c.admitted, c.outlook.Class)
-	}
-	if w.advance(20 * time.Second); !w.do(1, call{}).admitted {
-		t.Error("refused after the reservation was given back")
+	for name, c := range map[string]struct{ centsSpent, holder int }{
+		"by this replica":                     {0, 1},
+		"by another":                          {0, 0},
+		"by another, with most of it spent":   {90, 0},
+		"by this one, with nearly all spent ": {97, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, 2, afternoon, budget("day", 1))
+			for i := range c.centsSpent {
+				w.do(i%2, call{})
+			}
+			w.advance(10 * time.Second)
+			w.send(c.holder, call{input: 100, maxOutput: 64000, output: 400, takes: 30 * time.Minute})
+			for range 19 {
+				w.advance(30 * time.Second)
+				if got := w.do(1, call{}); got.admitted || got.outlook.Class != policy.ClassThrottle || got.outlook.Wait > 30*time.Second {
+					t.Fatalf("after %v: admitted %v as %s with a wait of %v, want a throttle", w.now, got.admitted, got.outlook.Class, got.outlook.Wait)
+				}
+			}
+			if w.advance(30 * time.Minute); !w.do(1, call{}).admitted {
+				t.Error("refused after the reservation was given back")
+			}
+		})
 	}
 }
 
@@ -118,8 +133,19 @@ func TestBudgetsFollowTheCalendar(t *testing.T) {
 	}
 }
 
-func TestABudgetCrossesTheServicesYearWithNoReplicaToRememberIt(t *testing.T) {
-	// The key spends a tenth on each of these days of December, and every replica is then replaced.
+// pauseUntil has no replica running until the given time.
+func (w *world) pauseUntil(then time.Time) {
+	for _, r := range w.replicas {
+		r.dead = true
+	}
+	w.advance(then.Sub(w.Now()))
+	for i := range w.replicas {
+		w.restart(i)
+	}
+}
+
+func TestABudgetCrossesTheServicesYearWithNoReplicaRunning(t *testing.T) {
+	// The key spends a tenth on each of these days of December, and no replica runs between them.
 	for _, c := range []struct {
 		year int
 		days []int
@@ -132,7 +158,7 @@ func TestABudgetCrossesTheServicesYearWithNoReplicaToRememberIt(t *testing.T) {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			w := newWorld(t, 3, time.Date(c.year, time.December, 1, 0, 0, 1, 0, time.UTC), budget("month", 10))
 			for n, day := range c.days {
-				w.advance(time.Date(c.year, time.December, day, 12, 0, 0, 0, time.UTC).Sub(w.Now()))
+				w.pauseUntil(time.Date(c.year, time.December, day, 12, 0, 0, 0, time.UTC))
 				if n == len(c.days)-1 {
 					break
 				}
@@ -140,9 +166,6 @@ func TestABudgetCrossesTheServicesYearWithNoReplicaToRememberIt(t *testing.T) {
 					w.send(i%3, call{})
 				}
 				w.advance(time.Minute)
-				for i := range w.replicas {
-					w.restart(i)
-				}
 			}
 			shown := &gauge{}
 			w.gauge = shown

@@ -17,6 +17,8 @@ type entry struct {
 	budget bool
 	tick   int64
 	bridge bridge
+	// listing is set while the bridge is written.
+	listing listing
 }
 
 // ticks lists the sizes of tick in which the entry's counters are kept. own saves an allocation.
@@ -36,6 +38,7 @@ func (e *entry) ticks(own *[1]int64) []int64 {
 //	b        bids for the turn
 //	n        leased in this second by those who bid
 //	c        bids to carry use over to a new figure; see change
+//	l        how often the budget has been listed; see roster
 func (e *entry) write(r *request, l *lease) {
 	var memory [96]byte
 	prefix := hex.AppendEncode(memory[:0], l.digest[:])
@@ -75,6 +78,10 @@ func (e *entry) write(r *request, l *lease) {
 		prefix = prefix[:hex.EncodedLen(len(l.digest))] // it has no address
 		addTotals(month, e.bridged())
 	}
+	if e.bridge == bridgeWritten {
+		e.listing = listingOf(l)
+		r.add(year, e.listing.markName(), 0)
+	}
 }
 
 // read takes the entry's counters from an answer, in the order of write. full means that one cannot be read.
@@ -110,6 +117,9 @@ func (e *entry) read(readings []reading) (r result, full bool, rest []reading) {
 			r.bridge = e.bridge
 		}
 		full = wasFull // a full bridge is only of no use
+	}
+	if e.bridge == bridgeWritten {
+		r.unlisted, readings = readings[0].count == 0, readings[1:]
 	}
 	return r, full, readings
 }

@@ -12,6 +12,9 @@
 // additions to the service's counters (service.go, counters.go, protocol.go). The
 // counts that come back renew the stock, and the replica's view of the fleet (view.go).
 //
+// Two things guard the counts themselves: a check that the service's store keeps them
+// (store.go), and a monthly budget's way into the service's next year (roster.go, bridge.go).
+//
 // # Terms
 //
 // Amounts are micros for a budget, and nanoseconds of refill for a rate; see terms.

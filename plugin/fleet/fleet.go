@@ -50,6 +50,7 @@ type Fleet struct {
 	handover handover
 	gauges   gauges
 	habits   habits
+	roster   roster
 
 	// offset takes the monotonic clock to the service's.
 	offset int64
@@ -98,6 +99,7 @@ func (f *Fleet) Tick(now time.Duration) time.Duration {
 	f.checkService(now)
 	f.lapse(f.moment(now))
 	f.sweep(now)
+	f.tendRoster(now)
 	f.agenda.advance(now)
 	if f.agenda.readyBy <= now && f.service.takesOrders() {
 		f.send(now)
@@ -111,7 +113,7 @@ func (f *Fleet) next(now time.Duration) time.Duration {
 		next = now
 	}
 	if f.service.takesOrders() {
-		next = min(next, f.agenda.next())
+		next = min(next, f.agenda.next(), f.nextRosterWork(now))
 	}
 	return next
 }

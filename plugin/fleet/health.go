@@ -1,6 +1,9 @@
 package fleet
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // The reasons for which the service counts as down.
 const (
@@ -10,6 +13,8 @@ const (
 	problemGarbled   = "its answer is not a rate limit service's"
 	problemNoFile    = "it lacks the file that `llmlimit manifest ratelimit` prints"
 	problemTooOld    = "it ignores a descriptor's hits_addend: use a build from 2025 or later"
+
+	problemLosesCounts = "its store loses counts: it needs Redis, and cannot work on Memcached"
 )
 
 // health is how the service last behaved.
@@ -20,7 +25,7 @@ const (
 	healthUp
 	// healthSlow answers, but too late for a caller to wait.
 	healthSlow
-	// healthDown gets only probes, which add to no counter however often they are repeated.
+	// healthDown gets only probes, which add to no limit's counter however often they are repeated.
 	healthDown
 )
 
@@ -29,10 +34,16 @@ const probeInterval = 500 * time.Millisecond
 // outlived reports whether the service has recovered since a call became overdue.
 func (s *service) outlived(c *call) bool { return c.overdue && s.health == healthUp }
 
-// setHealth tells the link of any change but one between slow and down.
+// setHealth tells the link when the service comes up, and of each different problem in an outage.
 func (f *Fleet) setHealth(h health, problem string, now time.Duration) {
+	const maxProblems = 4
 	s := &f.service
-	if s.health != h && (s.health <= healthUp || h == healthUp) {
+	switch {
+	case h == healthUp && s.health != healthUp:
+		s.problems = s.problems[:0]
+		f.link.Health("")
+	case h != healthUp && len(s.problems) < maxProblems && !slices.Contains(s.problems, problem):
+		s.problems = append(s.problems, problem)
 		f.link.Health(problem)
 	}
 	s.health, s.probeAt = h, never

@@ -190,7 +190,9 @@ func TestAFileThatLacksASpanCostsNothing(t *testing.T) {
 			t.Errorf("without %s the problem is %q", lacking.Name, w.replicas[0].problem)
 		}
 		for key, count := range w.service.Counters(w.Now()) {
-			within(t, key, int64(count), 0, 0)
+			if !strings.Contains(key, "_check-") {
+				within(t, key, int64(count), 0, 0)
+			}
 		}
 	}
 }
@@ -244,7 +246,7 @@ func TestAServiceThatIsSetUpWronglyIsNamed(t *testing.T) {
 		return func([]byte) []byte { return append([]byte{0, 0, 0, 0, byte(len(message))}, message...) }
 	}
 	for want, tamper := range map[string]func([]byte) []byte{
-		"manifest ratelimit":  frame(bytes.Repeat([]byte{0x12, 2, 0x08, 1}, 5)...),
+		"manifest ratelimit":  frame(bytes.Repeat([]byte{0x12, 2, 0x08, 1}, 7)...),
 		"not a rate limit":    func([]byte) []byte { return []byte("<html>") },
 		"is not a rate limit": frame(0x08, 1),
 		"hits_addend": func(answer []byte) []byte { // one less remains of the counter that was only read

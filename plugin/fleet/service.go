@@ -23,6 +23,9 @@ type service struct {
 	health  health
 	calls   []*call // oldest first
 	probeAt time.Duration
+	// problems are those that the link has been told of in this outage.
+	problems []string
+	store    storeCheck
 
 	request  request
 	readings []reading
@@ -30,7 +33,7 @@ type service struct {
 	spare []entry
 }
 
-// call is one request to the service. A probe has no entries.
+// call is one request to the service. A probe has no entries, nor has a call for the roster.
 type call struct {
 	token  uint32
 	sentAt time.Duration
@@ -38,6 +41,9 @@ type call struct {
 	overdue  bool
 	counters int
 	entries  []entry
+	check    checkOrder
+	// done, if set, is given the readings after the clock's, or nil if the call failed.
+	done func([]reading, time.Duration)
 }
 
 func (s *service) takesOrders() bool { return s.health != healthDown && len(s.calls) < maxCalls }
@@ -91,6 +97,7 @@ func (f *Fleet) send(now time.Duration) {
 
 func (f *Fleet) dispatch(c *call, now time.Duration) {
 	s := &f.service
+	c.check = s.store.addTo(&s.request, f.moment(now), s.health != healthUp)
 	var ok bool
 	if c.token, ok = f.link.Call(s.request.finish(), callTimeout); !ok {
 		f.fail(c, problemNoCluster, now)
@@ -109,7 +116,7 @@ func (f *Fleet) Answered(token uint32, frame []byte, detail string, now time.Dur
 	}
 	c := s.calls[i]
 	s.calls = append(s.calls[:i], s.calls[i+1:]...)
-	if problem := s.parse(frame, c.counters); problem == "" {
+	if problem := s.parse(frame, c); problem == "" {
 		f.succeed(c, now)
 	} else if detail != "" {
 		f.fail(c, problem+": "+detail, now)
@@ -124,12 +131,12 @@ func (f *Fleet) Answered(token uint32, frame []byte, detail string, now time.Dur
 }
 
 // parse fills s.readings, or says what is wrong with the answer.
-func (s *service) parse(frame []byte, counters int) (problem string) {
+func (s *service) parse(frame []byte, c *call) (problem string) {
 	if len(frame) == 0 {
 		return problemFailed
 	}
 	var ok bool
-	if s.readings, ok = parseReadings(s.readings[:0], frame); !ok || len(s.readings) != counters {
+	if s.readings, ok = parseReadings(s.readings[:0], frame); !ok || len(s.readings) != c.counters {
 		return problemGarbled
 	}
 	for _, r := range s.readings {
@@ -139,6 +146,9 @@ func (s *service) parse(frame []byte, counters int) (problem string) {
 	}
 	if s.readings[0].count != 0 {
 		return problemTooOld
+	}
+	if !s.store.trusts(c.check, s.readings) {
+		return problemLosesCounts
 	}
 	return ""
 }
@@ -156,12 +166,16 @@ func (f *Fleet) succeed(c *call, now time.Duration) {
 	}
 	readings := f.service.readings
 	f.followClock(readings[0].resetIn, c.sentAt, now)
-	readings = readings[1:]
+	if readings = readings[1:]; c.done != nil {
+		c.done(readings, now)
+	}
 	for i := range c.entries {
 		e := &c.entries[i]
 		var r result
 		var full bool
-		r, full, readings = e.read(readings)
+		if r, full, readings = e.read(readings); r.unlisted {
+			f.roster.want(e.listing)
+		}
 		f.conclude(e, now, func(l *lease, m moment) {
 			switch {
 			case e.released:
@@ -184,7 +198,9 @@ func (f *Fleet) fail(c *call, problem string, now time.Duration) {
 	if !f.service.outlived(c) {
 		f.setHealth(healthDown, problem, now)
 	}
-	f.abandon(c, now)
+	if f.abandon(c, now); c.done != nil {
+		c.done(nil, now)
+	}
 }
 
 func (f *Fleet) abandon(c *call, now time.Duration) {

@@ -92,11 +92,14 @@ func (t *terms) span() span {
 // A budget is written in the tick that suits its size, and read in all, so that it can be changed.
 var budgetTicks = [...]int64{1, 1e3, 1e6}
 
+// ticksInABudget is the most that a budget has, unless it is in the largest tick.
+const ticksInABudget = 1 << 24
+
 // tick leaves a counter room for some hundred times the real use, since what is leased and returned counts too.
 func (t *terms) tick() int64 {
 	if t.isBudget() {
 		for _, tick := range budgetTicks {
-			if t.depth <= tick<<24 {
+			if t.depth <= tick*ticksInABudget {
 				return tick
 			}
 		}

@@ -19,7 +19,7 @@ type view struct {
 	seenFree int64
 	// crowded means that other replicas were at work then.
 	crowded bool
-	// spent is what finished calls have cost a budget, and emptyAt is when all of it was first seen leased.
+	// spent is what finished calls have cost a budget, and emptyAt is since when all of it has been seen leased with no call ending.
 	spent   int64
 	emptyAt time.Duration
 
@@ -70,6 +70,8 @@ type result struct {
 	// bridged is the copy in the bridge, if one is in use.
 	bridge  bridge
 	bridged totals
+	// unlisted means that the budget belongs on the roster, and is not.
+	unlisted bool
 }
 
 func (l *lease) windowAt(m moment) int64 { return m.wall / int64(l.span().length) }
@@ -123,7 +125,7 @@ func (l *lease) receive(m moment, o *order, at address, r result) {
 	l.grant(m, o.take, max(before, l.floor(m)+min(r.recent, 2*l.depth)))
 	l.crowded = others != 0 || r.recent > 0
 
-	if l.free(m) > 0 || !l.seen {
+	if l.free(m) > 0 || !l.seen || r.reported > l.reported {
 		l.emptyAt = m.up
 	}
 	l.seen, l.seenAt, l.level, l.address, l.totals = true, m.up, before+own, at, r.totals
