@@ -28,6 +28,8 @@ type Rate struct {
 	Window time.Duration
 	// Burst is the most that the bucket holds.
 	Burst int64
+	// DoubleDebt lets debt reach twice MaxDebt, for an owner that applies the cap itself.
+	DoubleDebt bool
 }
 
 // Span returns how long the given units take to come back.
@@ -41,11 +43,16 @@ func (r Rate) span(level int64) time.Duration {
 	return time.Duration(mulDiv(level, int64(r.Window), r.Amount*scale, true))
 }
 
-// ceiling bounds debt, so that one absurd usage figure cannot lock a key for
+// MaxDebt bounds debt, so that one absurd usage figure cannot lock a key for
 // good: ten windows, but no more than an hour unless one window is longer.
+func (r Rate) MaxDebt() int64 { return r.Amount * int64(min(10, max(1, time.Hour/r.Window))) }
+
 func (r Rate) ceiling() int64 {
-	windows := int64(min(10, max(1, time.Hour/r.Window)))
-	return parts(r.Burst) + parts(r.Amount*windows)
+	debt := parts(r.MaxDebt())
+	if r.DoubleDebt {
+		debt *= 2
+	}
+	return parts(r.Burst) + debt
 }
 
 // Bucket records use, not balance, so that it stays right when its Rate

@@ -28,13 +28,13 @@ func TestTimelines(t *testing.T) {
 			{at: time.Second, ask: 1},
 			{at: time.Hour, ask: 60},
 		}},
-		"a cost above the burst fits a full bucket": {Rate{60, time.Minute, 2}, []step{
+		"a cost above the burst fits a full bucket": {Rate{Amount: 60, Window: time.Minute, Burst: 2}, []step{
 			{ask: 50},
 			{take: 50, ask: 50, wait: 50 * time.Second},
 		}},
 		"debt is carried":  {perMinute, []step{{take: 180, ask: 1, wait: 121 * time.Second}}},
 		"debt has an end":  {perMinute, []step{{take: 1 << 62, ask: 1, wait: 601 * time.Second}}},
-		"a day's debt":     {Rate{24, 24 * time.Hour, 24}, []step{{take: 1 << 40, ask: 1, wait: 25 * time.Hour}}},
+		"a day's debt":     {Rate{Amount: 24, Window: 24 * time.Hour, Burst: 24}, []step{{take: 1 << 40, ask: 1, wait: 25 * time.Hour}}},
 		"negative is none": {perMinute, []step{{take: 60}, {take: -60, ask: 1, wait: time.Second}}},
 		"a refund returns what refill has not": {perMinute, []step{
 			{take: 60},
@@ -56,7 +56,7 @@ func TestTimelines(t *testing.T) {
 			{at: -30 * time.Minute, take: 1, ask: 1, wait: 2 * time.Second},
 			{at: -30*time.Minute + 2*time.Second, ask: 1},
 		}},
-		"the largest figures": {Rate{MaxUnits, 30 * 24 * time.Hour, MaxUnits}, []step{
+		"the largest figures": {Rate{Amount: MaxUnits, Window: 30 * 24 * time.Hour, Burst: MaxUnits}, []step{
 			{take: MaxUnits},
 			{take: MaxUnits},
 			{take: MaxUnits, ask: MaxUnits, wait: 60 * 24 * time.Hour},
@@ -83,7 +83,7 @@ func TestTimelines(t *testing.T) {
 func TestUseFollowsAChangedRate(t *testing.T) {
 	var b Bucket
 	b.Take(perMinute, start, 50)
-	if got := b.Remaining(Rate{120, time.Minute, 120}, start); got != 70 {
+	if got := b.Remaining(Rate{Amount: 120, Window: time.Minute, Burst: 120}, start); got != 70 {
 		t.Errorf("%d remain under a doubled limit, want 70", got)
 	}
 }

@@ -94,7 +94,7 @@ func (c *call) boundDoubt() {
 	c.setAside(func(l *policy.Limit) bool { return l.Shadow }) // these must not cause a denial
 	if len(c.applyingLimits()) > maxDoubtfulClaims {
 		c.admission.Limits = nil
-		c.admission.Deny = cmp.Or(c.admission.Deny, "The request's model cannot be read. Name it once, in JSON that is plain or in gzip.")
+		c.admission.Deny = cmp.Or(c.admission.Deny, policy.UnreadableModel)
 	}
 }
 
@@ -104,6 +104,7 @@ func (c *call) openClaims(now time.Duration) {
 	for i, l := range limits {
 		c.plugin.ledger.Open(&c.claims[i], l, &c.facts, &c.demand, &c.admission.Counts[l.Count])
 	}
+	limit.Forecast(c.claims, now)
 	for i := range c.claims {
 		claim := &c.claims[i]
 		if claim.Price() != nil {
@@ -158,6 +159,7 @@ func (c *call) Standing() gate.Standing {
 // apply acts on a decision. waiting is the state in which a held call waits.
 func (c *call) apply(d *gate.Decision, waiting requestState, now time.Duration) gate.Outcome {
 	p := c.plugin
+	p.wakeAt(p.auditDepth(now), now)
 	switch {
 	case d.Outcome == gate.Refuse && c.estimated:
 		c.request, c.estimated, c.paced = requestStreaming, false, false
@@ -176,7 +178,7 @@ func (c *call) apply(d *gate.Decision, waiting requestState, now time.Duration) 
 			p.ledger.Count(unfinishedTally, 1, now)
 		}
 		c.request, c.waitingSince, p.waiters[c.stream.id] = waiting, now, c
-		p.metrics.enqueued()
+		p.enqueued(now)
 		p.wakeAt(p.queue.Next(), now)
 	default:
 		c.pass(waiting == requestWaiting, now)
@@ -224,20 +226,20 @@ func (c *call) stopWaiting(now time.Duration) {
 		c.plugin.ledger.Count(unfinishedTally, -1, now)
 	}
 	c.waited += now - c.waitingSince
-	c.plugin.metrics.dequeued(now - c.waitingSince)
+	c.plugin.dequeued(now-c.waitingSince, now)
 }
 
 // rehearseClaims does for limits in shadow what the queue would: it charges all of
-// them or, if one would refuse, none.
+// them or, if one would refuse, none. The call goes on, so its use is counted either way.
 func (c *call) rehearseClaims(now time.Duration) {
+	refused := false
 	for i := range c.claims {
-		if claim := &c.claims[i]; c.shadows(claim.Limit) && c.wouldRefuse(claim, now) {
-			return
-		}
+		claim := &c.claims[i]
+		refused = refused || c.shadows(claim.Limit) && c.wouldRefuse(claim, now)
 	}
 	for i := range c.claims {
-		if claim := &c.claims[i]; c.shadows(claim.Limit) {
-			claim.Overdraw(now)
+		if claim := &c.claims[i]; c.shadows(claim.Limit) && (refused || !claim.Overdraw(now)) {
+			claim.Witness(now)
 		}
 	}
 }

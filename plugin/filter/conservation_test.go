@@ -34,7 +34,7 @@ const (
 )
 
 func booksConfig(version int) string {
-	return fmt.Sprintf(`{"pacing":false,"limits":[{"name":"l","meters":[{"unit":"tokens","limit":%d,"window":"month"}]},
+	return fmt.Sprintf(`{"pacing":false,"limits":[{"name":"l","reserve":"max","meters":[{"unit":"tokens","limit":%d,"window":"month"}]},
 		{"name":"slots","per":[],"concurrency":%d,"max_wait":"%dms"}]}`, bookBudget, bookSlots, 1+version%3*200)
 }
 

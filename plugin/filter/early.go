@@ -62,6 +62,7 @@ func (c *call) admitOnEstimate(now time.Duration) gate.Outcome {
 		r.InputTokens = int64(float64(r.InputTokens) * float64(c.length) / float64(c.read))
 	}
 	c.describe(r)
+	c.demand.Doubtful = false // the guess may choose a bucket, as the whole body will correct it
 	c.admission, c.estimated, c.estimatedModel = c.facts.Admit(), true, c.facts.Model
 	if c.facts.Doubtful {
 		// A fleet's limits stay, as the call may have to wait for a lease.
@@ -95,7 +96,7 @@ func (c *call) reviseEstimate(admission *policy.Admission, now time.Duration) ga
 		c.visit.Undo(now)
 		c.paced = false
 	}
-	if c.facts.Model != c.estimatedModel || admission != c.admission {
+	if c.facts.Model != c.estimatedModel || c.facts.Doubtful || admission != c.admission {
 		c.earlier, c.claims, c.claimed = c.claims, nil, false
 		return nil
 	}

@@ -62,7 +62,8 @@ type plugin struct {
 	holds  holds
 	tickAt time.Duration
 	// waiters are the calls in the queue, by stream.
-	waiters map[uint32]*call
+	waiters    map[uint32]*call
+	depthAudit depthAudit
 	// idle are finished calls, kept so that a usual request allocates little.
 	idle []*call
 	// applying is room for the limits of the call being admitted.
@@ -99,6 +100,9 @@ func (p *plugin) configure(text []byte) (err error) {
 	if p.engine, err = policy.NewEngine(p.config, environment{p}); err != nil {
 		return err
 	}
+	if futile := p.engine.FutilePattern(); futile != nil {
+		p.logOnce(abi.LogWarn, "configuration: "+futile.Error())
+	}
 	p.space = state.Open(p.host, p.config.Name, p.metrics.stateEvent)
 	p.ledger = limit.NewLedger(p.space, p.config.Capacity)
 	p.waiters = map[uint32]*call{}
@@ -113,6 +117,8 @@ func (p *plugin) configure(text []byte) (err error) {
 	}
 	p.metrics.start()
 	p.announce()
+	now := p.host.Uptime()
+	p.wakeAt(p.auditDepth(now), now) // this VM may be replacing one that died
 	if p.config.Fleet.Enabled() {
 		p.joinFleet()
 	}
@@ -160,5 +166,5 @@ func (e environment) Now() time.Time { return e.host.Now() }
 
 func (e environment) PolicyError(err error) {
 	e.metrics.fault("policy")
-	e.logOnce(abi.LogWarn, "policy error, so the built-in decision applies: "+err.Error())
+	e.logOnce(abi.LogWarn, "policy error: "+err.Error())
 }

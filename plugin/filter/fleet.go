@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/llmlimit/llmlimit/plugin/abi"
+	"github.com/llmlimit/llmlimit/plugin/bucket"
 	"github.com/llmlimit/llmlimit/plugin/fleet"
 	"github.com/llmlimit/llmlimit/plugin/gate"
 	"github.com/llmlimit/llmlimit/plugin/limit"
@@ -20,6 +21,9 @@ type link struct {
 	headers wire.Headers
 	up      *metric
 	events  [fleet.NumEvents]*metric
+	down    bool
+	// logged keeps a service that comes and goes from flooding the log.
+	logged bucket.Bucket
 }
 
 func (p *plugin) joinFleet() {
@@ -54,13 +58,24 @@ func (l *link) Leased(line state.ID, now time.Duration) {
 func (l *link) Note(event fleet.Event) { l.metrics.add(l.events[event], 1) }
 
 func (l *link) Health(problem string) {
-	subject := "the rate limit service in the cluster " + strconv.Quote(l.config.Fleet.Cluster)
-	if problem != "" {
+	wasDown := l.down
+	if l.down = problem != ""; l.down {
 		l.metrics.record(l.up, 0)
-		l.logOnce(abi.LogWarn, subject+" counts as down, as "+problem)
+		l.logHealth(abi.LogWarn, "counts as down, as "+problem)
 		return
 	}
-	l.metrics.record(l.up, 1)
+	if l.metrics.record(l.up, 1); wasDown {
+		l.logHealth(abi.LogInfo, "is up again")
+	}
+}
+
+func (l *link) logHealth(level abi.LogLevel, news string) {
+	lines, now := bucket.Rate{Amount: 2, Window: time.Minute, Burst: 20}, l.host.Uptime()
+	if l.logged.Wait(lines, now, 1) > 0 {
+		return
+	}
+	l.logged.Take(lines, now, 1)
+	l.host.Log(level, "llmlimit: the rate limit service in the cluster "+strconv.Quote(l.config.Fleet.Cluster)+" "+news)
 }
 
 // OnAnswer implements abi.Caller.
@@ -131,7 +146,7 @@ func (c *call) followBudgets(claim *limit.Claim) {
 func (c *call) budgetOwner(claim *limit.Claim) (owner string, known bool) {
 	owner, known = "all", true
 	for i, selector := range claim.Limit.Per {
-		value := c.facts.Select(selector)
+		value := claim.Bucket(selector)
 		if selector.Kind == policy.SelectModel {
 			known = claim.Price().Model == value || c.plugin.metrics.models[[2]string{c.provider.Name, value}] != nil
 		}

@@ -62,7 +62,7 @@ func TestScopeProxyStaysLocal(t *testing.T) {
 			t.Errorf("%d passed, want 5", n)
 		}
 		for key := range service.Counters(h.Now()) {
-			if !strings.Contains(key, "_clock_") {
+			if !strings.Contains(key, "_clock_") && !strings.Contains(key, "_check-") {
 				t.Errorf("the service has more than the clock: %s", key)
 			}
 		}
@@ -83,7 +83,7 @@ func TestOnlyDigestsLeaveTheProxy(t *testing.T) {
 	service := &host.RateLimitService{}
 	h := start(t, host.Config{Plugin: fleetWith(`"rpm": 60, "budget": {"month": 5}, "per": ["key", "tenant", "model"]`), RateLimitService: service})
 	expect(t, h.Do(chat(secret, "x-team", team), aCent), 200)
-	name := regexp.MustCompile(`^llmlimit_(second|minute|day|month|year)_(clock|[0-9a-f]{32}(-\d+-\d+)?-[a-z]\d+)_\d+$`)
+	name := regexp.MustCompile(`^llmlimit_(second|minute|day|month|year)_(clock|check-\d+|[0-9a-f]{32}(-\d+-\d+)?-[a-z]\d+)_\d+$`)
 	counters, keyDigest := service.Counters(h.Now()), fmt.Sprintf("%x", sha256.Sum256([]byte(secret)))[:16]
 	for key := range counters {
 		if !name.MatchString(key) || strings.Contains(key, keyDigest) {
@@ -232,6 +232,25 @@ func TestTrafficOutlastsTheService(t *testing.T) {
 				t.Errorf("another replica finds %d micros spent, want 310000", got)
 			}
 		})
+	}
+}
+
+func TestEachOutageIsLogged(t *testing.T) {
+	service := &host.RateLimitService{}
+	h := start(t, host.Config{Plugin: fleetWith(`"rpm": 1000`), RateLimitService: service})
+	outages := func(n int, lasts time.Duration) (logged int) {
+		for i := range 2 * n {
+			service.Down = i%2 == 0
+			h.Do(fromTeam(fmt.Sprint(h.Elapsed())), nil)
+			h.Advance(lasts)
+		}
+		return strings.Count(fmt.Sprint(h.Logs()), "counts as down")
+	}
+	if logged := outages(3, 20*time.Second); logged != 3 {
+		t.Errorf("%d of 3 outages were logged: %v", logged, h.Logs())
+	}
+	if logged := outages(100, time.Second); logged > 3+20+7 {
+		t.Errorf("a service that comes and goes was logged %d times", logged)
 	}
 }
 

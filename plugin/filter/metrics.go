@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"hash/crc32"
 	"strings"
-	"time"
 
 	"github.com/llmlimit/llmlimit/plugin/abi"
 	"github.com/llmlimit/llmlimit/plugin/state"
@@ -167,7 +166,7 @@ func (m *metrics) model(provider, model string, served bool) *modelSeries {
 }
 
 func (m *metrics) limit(name, tenant string) *limitSeries {
-	tenant = shortLabel(tenant)
+	tenant = shortLabel(strings.ToLower(tenant))
 	if series := m.limits[[2]string{name, tenant}]; series != nil {
 		return series
 	}
@@ -213,7 +212,7 @@ func (m *metrics) refusal(provider, tenant string, class policy.Class, source, r
 	}
 	m.add(m.lookUp(abi.Counter, byCause, "provider", provider, "class", string(class), "source", source, "reason", reason), 1)
 
-	tenant = shortLabel(tenant)
+	tenant = shortLabel(strings.ToLower(tenant))
 	series := m.named[seriesKey{byTenant, tenant, source, reason}]
 	if series == nil {
 		if m.refusedTenants >= maxTenants {
@@ -245,11 +244,4 @@ func (m *metrics) stateEvent(event state.Event) {
 	} else {
 		m.fault("state")
 	}
-}
-
-func (m *metrics) enqueued() { m.add(&m.queueDepth, 1) }
-
-func (m *metrics) dequeued(waited time.Duration) {
-	m.add(&m.queueDepth, -1)
-	m.record(&m.queueWait, waited.Milliseconds())
 }

@@ -30,7 +30,7 @@ func (p *plugin) OnTick() {
 		p.queue.Tick(now, maxResumes-resumes, func(t *gate.Ticket, d gate.Decision) {
 			t.Caller.(*call).dequeued(&d, now)
 		})
-		next = min(next, p.queue.Next(), p.ledger.Beat(now))
+		next = min(next, p.queue.Next(), p.ledger.Beat(now), p.auditDepth(now))
 	}
 	if p.fleet != nil { // after the queue, whose calls may have asked for leases
 		next = min(next, p.fleet.Tick(now), p.queue.Next())

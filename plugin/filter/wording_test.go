@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/llmlimit/llmlimit/host"
 )
 
 func TestAWaitTooLongToRetryIsInTheMessage(t *testing.T) {
@@ -33,5 +35,27 @@ func TestANameNeverStopsLangChainsRetries(t *testing.T) {
 		if strings.Contains(c.Body, "Billing") != named {
 			t.Errorf("%s: got %s", agent, c.Body)
 		}
+	}
+}
+
+func TestARefusalSaysWhoseUseItCounts(t *testing.T) {
+	for per, want := range map[string]string{
+		`["tenant"]`:         `Reached the limit \"team\" for tenant \"search\" on rpm`,
+		`["header:x-team"]`:  `Reached the limit \"team\" for tenant \"search\" on rpm`,
+		`["model","key"]`:    `Reached the limit \"team\" for this key on rpm`,
+		`[]`:                 `Reached the shared limit \"team\" on rpm`,
+		`["model","host"]`:   `Reached the shared limit \"team\" on rpm`,
+		`["header:x-other"]`: `Reached the limit \"team\" for this header:x-other on rpm`,
+	} {
+		h := start(t, host.Config{Plugin: fleetWith(`"rpm":1,"per":` + per)})
+		h.Do(fromTeam("search"), nil)
+		if c := h.Do(fromTeam("search"), nil); !strings.Contains(c.Body, want) {
+			t.Errorf("per %s: got %s, want %s in it", per, c.Body, want)
+		}
+	}
+	h := start(t, host.Config{Plugin: fleetWith(`"per":[],"budget":{"day":0.01}`)})
+	h.Do(fromTeam("spender"), aCent)
+	if c := h.Do(fromTeam("search"), nil); !strings.Contains(c.Body, "the shared limit") || strings.Contains(c.Body, "search") {
+		t.Errorf("got %s", c.Body)
 	}
 }

@@ -24,16 +24,24 @@ type Claim struct {
 	reserved   Cost
 	floor      *floor // nil unless the limit has shares
 	leased
+	learned
+	// doubtful means that the whole body has been read, and does not tell its model.
+	doubtful bool
 
-	held    bool // between Take and Settle
-	takenAt time.Duration
+	held bool // between Take and Settle
+	// flying means that the account's tallies include the claim, and witnessed that Witness was called.
+	flying, witnessed bool
+	// takenAt is admittedAt by the buckets' clock, which another worker may have moved on.
+	admittedAt, takenAt time.Duration
 
 	// What the last Look or Take found:
 	outlook gate.Outlook
 	binding *policy.Meter
-	buckets []bucket.Bucket // by meter
-	slots   int64
-	seenAt  time.Duration
+	// behindCalls means that the binding bucket is short only by what calls in flight have reserved.
+	behindCalls bool
+	buckets     []bucket.Bucket // by meter
+	slots       int64
+	seenAt      time.Duration
 }
 
 // Open readies c as a call's claim against a limit, reusing its memory.
@@ -43,7 +51,12 @@ func (l *Ledger) Open(c *Claim, limit *policy.Limit, call *policy.Call, d *Deman
 	c.Limit, c.ledger, c.call, c.demand, c.accounting = limit, l, call, d, a
 	c.meters, c.reserved = limit.MetersFor(call), Reserve(a, d)
 	c.buckets, c.draws, c.shared = buckets, draws, l.fleet != nil && !limit.ProxyScope
-	c.id = Identify(l.space, limit.Name, call, limit.Per)
+	c.doubtful = call.Doubtful && d.Doubtful
+	hash := l.space.Hash(state.ID{}).Text(limit.Name)
+	for _, selector := range limit.Per {
+		hash.Text(c.Bucket(selector))
+	}
+	c.id = hash.ID()
 	if c.shared && limit.HasBudget() {
 		c.openBudget()
 	}
@@ -52,12 +65,21 @@ func (l *Ledger) Open(c *Claim, limit *policy.Limit, call *policy.Call, d *Deman
 	}
 }
 
+// Bucket returns the value by which a selector chooses the claim's buckets. A body whose
+// model is in doubt could name any, so it counts as naming none.
+func (c *Claim) Bucket(s policy.Selector) string {
+	if c.doubtful && s.Kind == policy.SelectModel {
+		return ""
+	}
+	return c.call.SelectBucket(s)
+}
+
 // Identify returns the ID that calls share if they agree on every selector.
 // A missing value is a value like any other, so it is no way round a limit.
 func Identify(space *state.Space, name string, call *policy.Call, selectors []policy.Selector) state.ID {
 	hash := space.Hash(state.ID{}).Text(name)
 	for _, selector := range selectors {
-		hash.Text(call.Select(selector))
+		hash.Text(call.SelectBucket(selector))
 	}
 	return hash.ID()
 }
@@ -68,6 +90,7 @@ func (c *Claim) Line() state.ID { return c.id }
 // rate returns a meter's bucket, with the provider's short enforcement window if it has one.
 func (c *Claim) rate(m *policy.Meter) bucket.Rate {
 	r := bucket.Rate{Amount: m.Amount, Window: m.Window, Burst: m.Burst}
+	r.DoubleDebt = m.Unit == policy.UnitTokens && c.Limit.Count != policy.CountProvider
 	if r.Burst > 0 {
 		return r
 	}
@@ -96,7 +119,11 @@ func hasBucket(m *policy.Meter) bool { return m.Unit < policy.UnitMoney }
 
 // Look implements gate.Gate.
 func (c *Claim) Look(now time.Duration) gate.Outlook {
-	c.assess(c.ledger.read(c.id, now), now)
+	a := c.ledger.read(c.id, now)
+	if !c.held {
+		c.chooseReservation(a, now)
+	}
+	c.assess(a, now)
 	if c.outlook.Wait > 0 && !c.outlook.Hopeless() {
 		c.ledger.accounts.Touch(c.id, now)
 	}
@@ -131,7 +158,7 @@ func (c *Claim) assess(a *account, now time.Duration) {
 			c.consider(m, slotWait(c.slots, m.Amount), slotSpan(m.Amount))
 		case hasBucket(m):
 			r := c.rate(m)
-			c.consider(m, b.Wait(r, now, cost), r.Span(c.reservation(m)))
+			c.considerRate(a, m, b.Wait(r, now, cost), r.Span(c.reservation(m)), now)
 		}
 	}
 }
@@ -141,7 +168,7 @@ func (c *Claim) consider(m *policy.Meter, wait, span time.Duration) (binds bool)
 		return false
 	}
 	c.outlook.Wait, c.outlook.Span = wait, span
-	c.outlook.Guess, c.binding = m.Unit == policy.UnitConcurrency, m
+	c.outlook.Guess, c.binding, c.behindCalls = m.Unit == policy.UnitConcurrency, m, false
 	return true
 }
 
@@ -167,12 +194,13 @@ func (c *Claim) Overdraw(now time.Duration) bool { return c.take(now, true) }
 
 func (c *Claim) take(now time.Duration, force bool) bool {
 	c.ledger.change(c.id, now, func(a *account) time.Duration {
+		c.chooseReservation(a, now)
 		c.assess(a, now)
 		if c.held = !c.outlook.Hopeless() && (force || c.outlook.Wait <= 0); !c.held {
 			return 0
 		}
 		until := now
-		c.takenAt = now
+		c.admittedAt, c.takenAt = now, now
 		for i := range c.meters {
 			if m := &c.meters[i]; m.Unit == policy.UnitConcurrency {
 				a.addSlots(c.ledger.space.Worker, 1)
@@ -182,6 +210,7 @@ func (c *Claim) take(now time.Duration, force bool) bool {
 				c.buckets[i], until = *b, max(until, now+b.UntilFull(r, now))
 			}
 		}
+		c.enterFlight(a, now)
 		return until
 	})
 	if !c.held {

@@ -30,24 +30,8 @@ type floor struct {
 }
 
 func newFloor(c *Claim, weight float64) *floor {
-	tenant := c.call.Tenant()
+	tenant := c.call.FoldedTenant()
 	return &floor{claim: c, weight: weight, id: c.ledger.space.Hash(c.id).Text(tenant).ID()}
-}
-
-// census sums the weights of a limit's active tenants.
-type census struct {
-	epoch             int64
-	current, previous float64
-}
-
-// turnTo starts a later epoch.
-func (c *census) turnTo(epoch int64) {
-	switch {
-	case epoch == c.epoch+1:
-		*c = census{epoch: epoch, previous: c.current}
-	case epoch != c.epoch && epoch != c.epoch-1: // one behind is another worker's lead
-		*c = census{epoch: epoch}
-	}
 }
 
 // enrol counts the tenant as active, refused or not, and works out its fraction.
@@ -63,7 +47,7 @@ func (f *floor) enrol(now time.Duration) {
 		counted = epoch
 		return until
 	})
-	var all census
+	var all epochSum // of the active tenants' weights
 	state.Change(ledger.accounts, ledger.space.Hash(f.claim.id).Number(1).ID(), now, &all, func() time.Duration {
 		all.turnTo(epoch)
 		if !fresh {

@@ -42,7 +42,7 @@ func (c *Claim) Digest(suffix []byte) [16]byte {
 	add(c.ledger.config.Name)
 	add(c.Limit.Name)
 	for _, selector := range c.Limit.Per {
-		add(c.call.Select(selector))
+		add(c.Bucket(selector))
 	}
 	sum := sha256.Sum256(append(text, suffix...))
 	return [16]byte(sum[:])
@@ -103,6 +103,11 @@ func (c *Claim) lookAtLeases(now time.Duration) {
 		o, span := d.Look(cost, now), time.Duration(0)
 		if hasBucket(m) {
 			span = c.rate(m).Span(cost)
+		} else if o.Verdict == fleet.Exhausted || o.Verdict == fleet.Spent && d.Spent() < m.Amount {
+			// The service cannot tell a reservation from what a dead replica held, but this replica knows its own.
+			if a := c.ledger.read(c.id, now); a.inFlight(reservedKey(m.Unit), now) > 0 {
+				o.Verdict, o.Wait = fleet.Exhausted, a.untilSettled(now)
+			}
 		}
 		switch o.Verdict {
 		case fleet.Spent:
@@ -116,7 +121,7 @@ func (c *Claim) lookAtLeases(now time.Duration) {
 				continue
 			}
 		}
-		if !c.consider(m, o.Wait, span) {
+		if !c.considerLease(m, o.Wait, span, now) {
 			continue
 		}
 		c.verdict, c.outlook.Line, c.outlook.MaxHold = o.Verdict, c.id, c.Limit.MaxWait
@@ -125,6 +130,13 @@ func (c *Claim) lookAtLeases(now time.Duration) {
 			c.outlook.MaxHold = now - c.lookedAt + 2*patience // the claim gives up before the queue would
 		}
 	}
+}
+
+func (c *Claim) considerLease(m *policy.Meter, wait, span, now time.Duration) (binds bool) {
+	if wait > longWait && hasBucket(m) {
+		return c.considerRate(c.ledger.read(c.id, now), m, wait, span, now)
+	}
+	return c.consider(m, wait, span)
 }
 
 // AwaitsLease reports whether the last Look found the call held up only by the service.

@@ -5,6 +5,7 @@
 package limit
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -29,6 +30,8 @@ type Ledger struct {
 	space    *state.Space
 	accounts *state.Table
 	beats    *state.Table
+	// histories has what each kind of call has lately cost.
+	histories *state.Table
 	// These are nil without a fleet.
 	fleet  *fleet.Fleet
 	config *policy.Config
@@ -36,17 +39,20 @@ type Ledger struct {
 	openSlots int
 	beatAt    time.Duration
 
-	account account // the one being worked on
+	// These are the ones being worked on.
+	account account
+	history history
 	buffer  []byte
 }
 
 // NewLedger returns a ledger with room for capacity live buckets of limits.
 func NewLedger(space *state.Space, capacity int) *Ledger {
 	return &Ledger{
-		space:    space,
-		accounts: space.Table("limits", rows, capacity),
-		beats:    space.Table("beats", 64, 4096),
-		beatAt:   -beatInterval,
+		space:     space,
+		accounts:  space.Table("limits", rows, capacity),
+		beats:     space.Table("beats", 64, 4096),
+		histories: space.Table("histories", rows, capacity),
+		beatAt:    -beatInterval,
 	}
 }
 
@@ -63,15 +69,37 @@ func (l *Ledger) Beat(now time.Duration) time.Duration {
 	return l.beatAt + beatInterval
 }
 
-// Count changes this worker's part of a tally that all workers share. Like
-// concurrency slots, a dead worker's part lapses.
-func (l *Ledger) Count(id state.ID, delta int, now time.Duration) {
-	l.change(id, now, func(a *account) time.Duration {
-		a.addSlots(l.space.Worker, int64(delta))
-		return now
-	})
+// Count changes this worker's part of a tally that all workers share. Like concurrency slots,
+// a dead worker's part lapses. It returns the change, which is 0 if this worker was taken for dead.
+func (l *Ledger) Count(id state.ID, delta int, now time.Duration) (change int64) {
 	l.openSlots += delta
 	l.Beat(now)
+	l.change(id, now, func(a *account) time.Duration {
+		before := a.slots()
+		a.addSlots(l.space.Worker, int64(delta))
+		change = a.slots() - before
+		return now
+	})
+	return change
+}
+
+// DropDead takes the parts of dead workers out of a tally. It returns their sum, and that of the other live workers.
+func (l *Ledger) DropDead(id state.ID, now time.Duration) (dead, others int64) {
+	l.change(id, now, func(a *account) time.Duration {
+		before := a.slots()
+		l.dropDeadHolders(a, now)
+		dead, others = before-a.slots(), 0
+		for _, h := range a.holders {
+			if h.worker != l.space.Worker {
+				others += h.slots
+			}
+		}
+		if dead == 0 {
+			return 0
+		}
+		return now
+	})
+	return dead, others
 }
 
 // Reached reports whether a tally has reached a bound.
@@ -86,18 +114,18 @@ func (l *Ledger) read(id state.ID, now time.Duration) *account {
 }
 
 // change edits an account atomically. edit returns the time until which the
-// account must be kept, or 0 to leave it alone.
+// buckets that it changed must be kept, or 0 to leave it alone.
 func (l *Ledger) change(id state.ID, now time.Duration, edit func(*account) time.Duration) {
-	l.accounts.Update(id, now, func(old []byte) ([]byte, time.Duration) {
-		l.account.decode(old)
-		until := edit(&l.account)
+	l.accounts.Rewrite(id, now, func(old []byte, expiry time.Duration) ([]byte, time.Duration) {
+		a := &l.account
+		a.decode(old)
+		bucketsUntil := cmp.Or(a.timing().bucketsUntil, expiry)
+		until := edit(a)
 		if until == 0 {
 			return nil, 0
 		}
-		if len(l.account.holders) > 0 {
-			until = max(until, now+slotLife)
-		}
-		l.buffer = l.account.encode(l.buffer)
+		until = a.keepUntil(max(until, bucketsUntil), now)
+		l.buffer = a.encode(l.buffer)
 		return l.buffer, until
 	})
 }
@@ -106,11 +134,15 @@ func (l *Ledger) change(id state.ID, now time.Duration, edit func(*account) time
 // spend time on dropping those of dead workers.
 func (l *Ledger) slotsInUse(a *account, limit int64, now time.Duration) int64 {
 	if a.slots() >= limit {
-		a.holders = slices.DeleteFunc(a.holders, func(h holder) bool {
-			return h.worker != l.space.Worker && l.beats.Read(state.ID{h.worker}, now) == nil
-		})
+		l.dropDeadHolders(a, now)
 	}
 	return a.slots()
+}
+
+func (l *Ledger) dropDeadHolders(a *account, now time.Duration) {
+	a.holders = slices.DeleteFunc(a.holders, func(h holder) bool {
+		return h.worker != l.space.Worker && l.beats.Read(state.ID{h.worker}, now) == nil
+	})
 }
 
 // account is the state of one limit for one key.
@@ -127,7 +159,7 @@ type accountHeader struct {
 }
 
 // cell is one meter's bucket. Its key is the unit and window, not the amount, so
-// use carries over when the figures change.
+// use carries over when the figures change. A negative key marks a note; see inflight.go.
 type cell struct {
 	key    int64
 	bucket bucket.Bucket
@@ -143,7 +175,11 @@ type holder struct {
 const maxCells = 32
 
 func (a *account) bucket(m *policy.Meter) *bucket.Bucket {
-	key := int64(m.Window/time.Millisecond)<<8 | int64(m.Unit)
+	return a.cell(int64(m.Window/time.Millisecond)<<8 | int64(m.Unit))
+}
+
+// cell returns a key's contents, which it adds if need be. They are valid until the cells next change.
+func (a *account) cell(key int64) *bucket.Bucket {
 	for i := range a.cells {
 		if a.cells[i].key == key {
 			return &a.cells[i].bucket

@@ -35,10 +35,8 @@ func (c *Claim) Explain() (reason, message string) {
 	if m == nil { // no meter applies, and the call only met the line
 		return c.Limit.Name, "Other calls are waiting for the limit " + strconv.Quote(c.Limit.Name) + "."
 	}
-	message = "the limit " + strconv.Quote(c.Limit.Name)
-	if tenant := c.call.Tenant(); tenant != "" {
-		message += " for tenant " + strconv.Quote(tenant)
-	}
+	ownShare := c.floor != nil && c.outlook.Line != c.id
+	message = c.subject(ownShare)
 	switch {
 	case c.verdict == fleet.Unavailable:
 		return c.Limit.Name + ":unavailable", "The service that counts " + message + " cannot be reached."
@@ -52,12 +50,29 @@ func (c *Claim) Explain() (reason, message string) {
 		message, requested = "Request too large for "+message, c.demand.MaxTokens
 	case c.outlook.Class == policy.ClassQuota:
 		message = "Nothing is allowed by " + message
-	case c.floor != nil && c.outlook.Line != c.id:
+	case ownShare:
 		message = "Share used up of " + message
+	case c.behindCalls:
+		message = "Calls in progress hold what is left of " + message + ", Remaining " + strconv.FormatInt(c.remaining(m), 10)
 	default:
 		message = "Reached " + message + ", Remaining " + strconv.FormatInt(c.remaining(m), 10)
 	}
 	return c.Limit.Name + ":" + m.Name, message + ", Requested " + strconv.FormatInt(requested, 10) + "."
+}
+
+// subject names the limit and whose use it counts. A caller who meets a shared one may have used none of it.
+func (c *Claim) subject(ownShare bool) string {
+	name, tenant := strconv.Quote(c.Limit.Name), c.call.Tenant()
+	owner, owned := c.Limit.Owner(c.call)
+	switch {
+	case !owned && !ownShare:
+		return "the shared limit " + name
+	case owned && owner.Kind != policy.SelectTenant && !ownShare:
+		return "the limit " + name + " for this " + owner.String()
+	case tenant == "":
+		return "the limit " + name
+	}
+	return "the limit " + name + " for tenant " + strconv.Quote(tenant)
 }
 
 func (c *Claim) remaining(m *policy.Meter) int64 {

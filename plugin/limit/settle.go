@@ -12,22 +12,25 @@ import (
 // Revise brings a reservation into line with a demand that has changed since Take.
 // Unless forced, it fails if the difference does not fit.
 func (c *Claim) Revise(now time.Duration, force bool) (fits bool) {
-	revised, before := Reserve(c.accounting, c.demand), c.reserved
-	if before[policy.UnitMoney] > 0 {
-		revised[policy.UnitMoney] = c.reservedMoney(&revised)
-	}
-	if !c.held || revised == before {
+	if !c.held {
 		return true
 	}
+	if c.flying {
+		c.flying = false
+		c.editTallies(now, func(a *account) { c.addToTallies(a, -1, now) })
+	}
+	before := c.reserved
+	revised := c.reserveAfresh(now)
 	for unit := range revised {
 		c.reserved[unit] = max(0, revised[unit]-before[unit])
 	}
 	c.assess(c.ledger.read(c.id, now), now)
 	c.reserved = before
-	if fits = !c.outlook.Hopeless() && (force || c.outlook.Wait <= 0); fits {
+	if fits = revised == before || !c.outlook.Hopeless() && (force || c.outlook.Wait <= 0); fits {
 		c.correct(now, func(m *policy.Meter) int64 { return capped(m, revised[m.Unit]) }, false)
 		c.correctLeases(now, func(m *policy.Meter) int64 { return capped(m, revised[m.Unit]) }, false)
 		c.reserved = revised
+		c.editTallies(now, func(a *account) { c.enterFlight(a, now) })
 		return true
 	}
 	c.Undo(now)
@@ -36,11 +39,37 @@ func (c *Claim) Revise(now time.Duration, force bool) (fits bool) {
 	return false
 }
 
+// reserveAfresh sets and returns what the claim would reserve if it were opened now.
+func (c *Claim) reserveAfresh(now time.Duration) Cost {
+	priced := c.reserved[policy.UnitMoney] > 0
+	if c.reserved = Reserve(c.accounting, c.demand); priced {
+		c.reserved[policy.UnitMoney] = c.reservedMoney(&c.reserved)
+	}
+	if c.learns() {
+		c.recall(now)
+		c.chooseReservation(c.ledger.read(c.id, now), now)
+	}
+	return c.reserved
+}
+
+func (c *Claim) editTallies(now time.Duration, edit func(*account)) {
+	c.ledger.change(c.id, now, func(a *account) time.Duration {
+		edit(a)
+		return now
+	})
+}
+
 // Undo implements gate.Gate.
 func (c *Claim) Undo(now time.Duration) { c.Settle(now, &Cost{}) }
 
 // Spent returns what the call costs under this limit's accounting, given its usage.
+// The Settle that follows also learns from that usage.
 func (c *Claim) Spent(u *wire.Usage) Cost {
+	c.observe(u)
+	return c.cost(u)
+}
+
+func (c *Claim) cost(u *wire.Usage) Cost {
 	spent := Spent(c.accounting, c.demand, u)
 	if c.price != nil && c.demand.Spends {
 		spent[policy.UnitMoney] = c.spentMoney(&spent, u)
@@ -48,43 +77,60 @@ func (c *Claim) Spent(u *wire.Usage) Cost {
 	return spent
 }
 
+// Witness follows a call that a limit in shadow would have refused. Its buckets stay as
+// they would be if it had, so that later verdicts are true. Its budgets count the money,
+// which is really spent.
+func (c *Claim) Witness(now time.Duration) { c.witnessed, c.admittedAt = true, now }
+
 // Settle replaces the reservation by the final cost, frees the call's slot, and
 // reports whether there was anything to settle.
 func (c *Claim) Settle(now time.Duration, spent *Cost) bool {
-	if !c.held {
+	switch {
+	case c.held:
+		c.release(now, spent)
+	case c.witnessed:
+		c.witnessed = false
+		money := Cost{policy.UnitMoney: spent[policy.UnitMoney]}
+		c.correctLeases(now, func(m *policy.Meter) int64 { return money[m.Unit] }, true)
+	default:
 		return false
 	}
+	c.teach(now)
+	return true
+}
+
+func (c *Claim) release(now time.Duration, spent *Cost) {
 	c.held = false
 	if c.holdsSlot() {
 		c.ledger.openSlots--
 	}
-	c.correct(now, func(m *policy.Meter) int64 { return spent[m.Unit] }, c.holdsSlot())
+	c.correct(now, func(m *policy.Meter) int64 { return spent[m.Unit] }, true)
 	c.correctLeases(now, func(m *policy.Meter) int64 { return spent[m.Unit] }, true)
-	if c.floor != nil {
+	if c.flying = false; c.floor != nil {
 		c.floor.held = false
 	}
-	return true
 }
 
-// correct charges or refunds the difference between the reservation and a cost.
-func (c *Claim) correct(now time.Duration, cost func(*policy.Meter) int64, freeSlot bool) {
-	c.correctAccount(c.id, c.rate, c.takenAt, now, cost, freeSlot)
+// correct charges or refunds the difference between the reservation and a cost. final says that the call has ended.
+func (c *Claim) correct(now time.Duration, cost func(*policy.Meter) int64, final bool) {
+	c.correctAccount(c.id, c.rate, c.takenAt, now, cost, final)
 	if f := c.floor; f != nil && f.held {
 		if f.borrowed {
 			cost = c.reservation // nothing was taken from the floor, so nothing differs
 		}
-		c.correctAccount(f.id, f.rate, f.takenAt, now, cost, freeSlot)
+		c.correctAccount(f.id, f.rate, f.takenAt, now, cost, final)
 	}
 }
 
 // correctAccount is correct for one account.
 func (c *Claim) correctAccount(id state.ID, rate func(*policy.Meter) bucket.Rate, takenAt time.Duration,
-	now time.Duration, cost func(*policy.Meter) int64, freeSlot bool,
+	now time.Duration, cost func(*policy.Meter) int64, final bool,
 ) {
 	differs := func(m *policy.Meter) bool {
 		return hasBucket(m) && m.Amount > 0 && cost(m) != c.reservation(m)
 	}
-	needed := freeSlot
+	freeSlot, leaveFlight := final && c.holdsSlot(), final && c.flying && id == c.id
+	needed := freeSlot || leaveFlight
 	for i := range c.meters {
 		needed = needed || differs(&c.meters[i])
 	}
@@ -95,6 +141,9 @@ func (c *Claim) correctAccount(id state.ID, rate func(*policy.Meter) bucket.Rate
 		if freeSlot {
 			a.addSlots(c.ledger.space.Worker, -1)
 		}
+		if leaveFlight {
+			c.addToTallies(a, -1, now)
+		}
 		until := now
 		for i := range c.meters {
 			m := &c.meters[i]
@@ -103,7 +152,7 @@ func (c *Claim) correctAccount(id state.ID, rate func(*policy.Meter) bucket.Rate
 			}
 			b, r := a.bucket(m), rate(m)
 			if extra := cost(m) - c.reservation(m); extra > 0 {
-				b.Take(r, now, extra)
+				c.charge(b, r, m, extra, now)
 			} else {
 				b.Refund(r, now, takenAt, -extra)
 			}
@@ -111,4 +160,17 @@ func (c *Claim) correctAccount(id state.ID, rate func(*policy.Meter) bucket.Rate
 		}
 		return until
 	})
+}
+
+// charge takes what a call used beyond its reservation. The cap on debt is there for
+// absurd figures, so it does not forgive what the limit chose not to reserve.
+func (c *Claim) charge(b *bucket.Bucket, r bucket.Rate, m *policy.Meter, extra int64, now time.Duration) {
+	if r.DoubleDebt {
+		allowed := r.Burst + r.MaxDebt() - int64(b.Used(r, now))
+		if c.risky {
+			allowed = max(allowed, c.worst[m.Unit]-c.likely[m.Unit])
+		}
+		extra = min(extra, allowed)
+	}
+	b.Take(r, now, extra)
 }

@@ -124,6 +124,14 @@ func (t *Table) Scan(index uint64, now time.Duration, visit func(id ID, value []
 // brought forward. A nil value writes nothing. change may run several times, and
 // must not use this table.
 func (t *Table) Update(id ID, now time.Duration, change func(old []byte) (value []byte, until time.Duration)) {
+	t.Rewrite(id, now, func(old []byte, expiry time.Duration) ([]byte, time.Duration) {
+		value, until := change(old)
+		return value, max(expiry, until)
+	})
+}
+
+// Rewrite is Update for an entry whose life can shorten. change also gets the current expiry, or 0.
+func (t *Table) Rewrite(id ID, now time.Duration, change func(old []byte, expiry time.Duration) (value []byte, until time.Duration)) {
 	t.space.swap(func() bool {
 		reused := t.cached && t.readAt == now && t.index == id[0]%t.rows
 		if !reused {
@@ -136,14 +144,14 @@ func (t *Table) Update(id ID, now time.Duration, change func(old []byte) (value 
 		if e := t.find(id, now); e != nil {
 			old, expiry, uses = e[headerSize:], e.expiry(), e.uses()
 		}
-		value, until := change(old)
+		value, until := change(old, expiry)
 		if value == nil {
 			return !reused // only a write can prove an earlier reading current
 		}
 		evicted := t.keepOthers(id, old == nil, now)
 		t.next = binary.LittleEndian.AppendUint64(t.next, id[0])
 		t.next = binary.LittleEndian.AppendUint64(t.next, id[1])
-		t.next = binary.LittleEndian.AppendUint64(t.next, uint64(max(expiry, until)))
+		t.next = binary.LittleEndian.AppendUint64(t.next, uint64(until))
 		t.next = binary.LittleEndian.AppendUint16(t.next, min(uses, math.MaxUint16-1)+1)
 		t.next = binary.LittleEndian.AppendUint16(t.next, uint16(len(value)))
 		t.next = append(t.next, value...)

@@ -1,0 +1,121 @@
+package limit
+
+import (
+	"time"
+
+	"github.com/llmlimit/llmlimit/plugin/state"
+	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/policy"
+)
+
+// learned is the part of a claim that reserves what calls of its kind have lately cost.
+//
+// A call that reserves less than its worst case is a risk to the bucket, of the difference.
+// Once the risks of the calls in flight add up to the cap on debt, the next reserves its worst case.
+type learned struct {
+	kind     state.ID
+	forecast forecast
+	// These are valid if the forecast is known.
+	likely, worst, risk Cost
+	// risky means that the claim reserves likely, and not worst.
+	risky bool
+
+	// teaches marks the one claim of a call that adds it to the history, and used is what it will add.
+	teaches, hasUsed bool
+	used             sample
+}
+
+// Forecast fits the reservations of a call's open claims to the history of its kind.
+func Forecast(claims []Claim, now time.Duration) {
+	var first *Claim
+	for i := range claims {
+		switch c := &claims[i]; {
+		case !c.learns():
+		case first == nil:
+			first, c.teaches = c, true
+			c.recall(now)
+		default:
+			c.follow(&first.forecast)
+		}
+	}
+}
+
+func (c *Claim) learns() bool {
+	if c.Limit.ReservesMax || c.Limit.Count == policy.CountProvider || !c.demand.Spends {
+		return false
+	}
+	for i := range c.meters {
+		if unit := c.meters[i].Unit; unit != policy.UnitRequests && unit != policy.UnitConcurrency {
+			return true
+		}
+	}
+	return false
+}
+
+// recall reads the history. c.reserved must be what the request shows.
+func (c *Claim) recall(now time.Duration) {
+	h := &c.ledger.history
+	c.kind = kindOf(c.ledger.space, c.call, c.demand)
+	state.Load(c.ledger.histories, c.kind, now, h)
+	f := h.forecast(c.demand, float64(c.reserved[policy.UnitOutputTokens])/float64(max(c.demand.Choices, 1)), now)
+	c.follow(&f)
+}
+
+// follow works out what a forecast costs under this limit. c.reserved must be what the request shows.
+func (c *Claim) follow(f *forecast) {
+	if c.forecast, c.risky = *f, false; !f.known {
+		return
+	}
+	c.likely, c.worst = c.cost(&f.likely), c.cost(&f.most)
+	for unit, shown := range c.reserved {
+		if shown == 0 { // the call does not use this unit
+			c.likely[unit], c.worst[unit] = 0, 0
+		} else {
+			c.likely[unit] = max(c.likely[unit], 1)
+			c.worst[unit] = max(c.worst[unit], c.likely[unit], shown)
+		}
+		c.risk[unit] = c.worst[unit] - c.likely[unit]
+	}
+	// A prompt that misses the cache and an answer that runs to its limit have no common cause,
+	// so only the larger counts. If both happen the debt can pass its cap; see Claim.charge.
+	overlap := min(c.risk[policy.UnitInputTokens], f.likely.CacheRead, c.risk[policy.UnitOutputTokens])
+	c.risk[policy.UnitTokens] = max(c.risk[policy.UnitTokens]-overlap, 0)
+}
+
+// chooseReservation picks between the likely cost and the worst.
+func (c *Claim) chooseReservation(a *account, now time.Duration) {
+	if !c.forecast.known {
+		return
+	}
+	c.risky = true
+	for i := range c.meters {
+		m := &c.meters[i]
+		if risk := c.risk[m.Unit]; risk > 0 && isTallied(m.Unit) && m.Amount > 0 {
+			c.risky = c.risky && a.inFlight(riskKey(m.Unit), now)+risk <= c.rate(m).MaxDebt()
+		}
+	}
+	if c.reserved = c.worst; c.risky {
+		c.reserved = c.likely
+	}
+}
+
+// observe keeps a call's usage for teach, unless nothing was seen of it.
+func (c *Claim) observe(u *wire.Usage) {
+	if c.teaches && (u.HasInput || u.Output+u.AudioSeconds+u.Pages > 0) {
+		c.used, c.hasUsed = sampleOf(c.demand, u), true
+	}
+}
+
+// teach adds a settled call to the history. A busy caller's ordinary calls are left out, to save the write.
+func (c *Claim) teach(now time.Duration) {
+	if !c.hasUsed {
+		return
+	}
+	c.hasUsed = false
+	near := func(used float32, likely int64) bool { return int64(used) <= likely && likely <= 2*int64(used)+1 }
+	if f := &c.forecast; f.current && near(c.used.uncached, f.likely.Input) && near(c.used.output, f.likely.Output) {
+		return
+	}
+	h := &c.ledger.history
+	state.Change(c.ledger.histories, c.kind, now, h, func() time.Duration { return h.add(c.used, now-c.admittedAt, now) })
+}
