@@ -94,7 +94,7 @@ func (l *Limit) readMatch(n node) {
 		"route":    func(n node) { n.each(anyPattern, forRego(whyNeverFits)) },
 		"host":     func(n node) { n.each(hostPattern, forRego(whyNeverFits)) },
 		"headers": func(n node) {
-			n.entries(cleanKey(headerName), func(_ string, value node) { value.each(anyPattern, forRego(whyNeverFits)) })
+			n.entries(cleanKey(headerName), func(_ string, value node) { l.readHeaderPatterns(value) })
 		},
 	})
 }
@@ -106,6 +106,19 @@ func (l *Limit) readPatterns(n node, clean func(string) (string, error), whyNeve
 		l.notePattern(glob, at, whyNever)
 	})
 	return p
+}
+
+// readHeaderPatterns allows for a value that really starts with "!", in a list that has others too.
+func (l *Limit) readHeaderPatterns(n node) {
+	var last string
+	allExclude := true
+	n.each(anyPattern, func(glob string, _ node) {
+		l.regoPatterns++
+		last, allExclude = glob, allExclude && whyNeverFits(glob) != ""
+	})
+	if allExclude {
+		l.notePattern(last, n, whyNeverFits)
+	}
 }
 
 func (l *Limit) readTenants(n node) {

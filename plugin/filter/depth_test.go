@@ -17,10 +17,10 @@ func TestQueueDepthFallsAfterAVMDies(t *testing.T) {
 					t.Errorf("after %v the depth is %d, want %d", h.Elapsed(), got, want)
 				}
 			}
-			send := func(key string, worker int) *host.Call {
+			send := func(key string, worker int) {
 				r := chat(key)
 				r.Worker = worker
-				return h.Start(r, nil)
+				h.Start(r, nil)
 			}
 			for _, worker := range []int{1, 1, 1, 1, 2, 2} {
 				send("k", worker)

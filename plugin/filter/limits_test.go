@@ -152,16 +152,13 @@ func TestProvidersWorkedExamples(t *testing.T) {
 
 func TestOtherUnits(t *testing.T) {
 	h := start(t, limits(`{"name":"l","meters":[{"unit":"images","limit":10,"window":"1h"},{"unit":"pages","limit":100,"window":"month"},{"unit":"audio_seconds","limit":60,"window":"1h"}]}`))
-	for _, test := range []struct {
-		want              int
-		url, body, answer string
-	}{
-		{2, "https://api.openai.com/v1/images/generations", `{"model":"m","prompt":"a cat","n":4}`, `{"data":[{},{},{},{}]}`},
-		{3, "https://api.mistral.ai/v1/ocr", `{"model":"m"}`, `{"usage_info":{"pages_processed":30}}`},
-		{2, "https://api.openai.com/v1/audio/transcriptions", `{"model":"m"}`, `{"usage":{"type":"duration","seconds":25}}`},
+	for want, test := range map[int]struct{ url, body, answer string }{
+		2: {"https://api.openai.com/v1/images/generations", `{"model":"m","prompt":"a cat","n":4}`, `{"data":[{},{},{},{}]}`},
+		4: {"https://api.mistral.ai/v1/ocr", `{"model":"m"}`, `{"usage_info":{"pages_processed":30}}`},
+		3: {"https://api.openai.com/v1/audio/transcriptions", `{"model":"m"}`, `{"usage":{"type":"duration","seconds":25}}`},
 	} {
-		if got := untilRefused(t, h, post(test.url, "k", test.body), always(failure(200, test.answer))); got != test.want {
-			t.Errorf("%s: %d calls passed, want %d", test.url, got, test.want)
+		if got := untilRefused(t, h, post(test.url, "k", test.body), always(failure(200, test.answer))); got != want {
+			t.Errorf("%s: %d calls passed, want %d", test.url, got, want)
 		}
 	}
 	expect(t, h.Do(chat("k"), nil), 200)

@@ -22,6 +22,7 @@ func TestTwentyWarmAgentsRunAtOnce(t *testing.T) {
 		"whole":           {limits(`{"name":"l","tpm":200000}`), body, 20},
 		"in nested ones":  {limits(`{"name":"all","per":[],"tpd":5000000},{"name":"l","itpm":200000,"otpm":80000}`), body, 20},
 		"on an estimate":  {host.Config{Plugin: `{"limits":[{"name":"l","tpm":200000,"max_wait":"1s"}]}`, BufferLimit: 32 << 10}, modelFirst, 20},
+		"model last":      {host.Config{Plugin: `{"limits":[{"name":"l","tpm":200000,"max_wait":"1m"}]}`, BufferLimit: 32 << 10}, body, 20},
 		"in a fleet":      {host.Config{Plugin: fleetWith(`"tpm":200000,"budget":{"day":20}`)}, body, 20},
 		"reserve: max":    {limits(`{"name":"l","tpm":200000,"reserve":"max"}`), body, 1},
 		"count: provider": {limits(`{"name":"l","tpm":200000,"count":"provider"}`), body, 2},
@@ -34,8 +35,9 @@ func TestTwentyWarmAgentsRunAtOnce(t *testing.T) {
 			}
 			h.Advance(time.Minute)
 			for range 3 {
-				if _, passed := together(h, 20, r, slow(cachedAnswer, 6*time.Second)); passed != c.want {
-					t.Fatalf("%d of 20 passed, want %d", passed, c.want)
+				began := h.Elapsed()
+				if _, passed := together(h, 20, r, slow(cachedAnswer, 6*time.Second)); passed != c.want || h.Elapsed()-began > 7*time.Second {
+					t.Fatalf("%d of 20 passed in %v, want %d at once", passed, h.Elapsed()-began, c.want)
 				}
 			}
 		})

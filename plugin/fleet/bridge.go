@@ -16,7 +16,7 @@ const (
 )
 
 // bridgeAt returns the use of the bridge for an order to the given address.
-func (l *lease) bridgeAt(m moment, at address) bridge {
+func (l *lease) bridgeAt(at address) bridge {
 	if !l.isBudget() || l.window != policy.CalendarMonth {
 		return bridgeNone
 	}

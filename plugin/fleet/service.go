@@ -82,7 +82,7 @@ func (f *Fleet) send(now time.Duration) {
 			f.attend(w.id, m, nil)
 		default:
 			e.address, e.budget, e.tick = l.addressAt(m), l.isBudget(), l.tick()
-			e.bridge = l.bridgeAt(m, e.address)
+			e.bridge = l.bridgeAt(e.address)
 			e.write(r, l)
 			if c.entries == nil {
 				c.entries, f.service.spare = f.service.spare, nil

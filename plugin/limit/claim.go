@@ -147,7 +147,7 @@ func (c *Claim) assess(a *account, now time.Duration) {
 			b = *a.bucket(m)
 		}
 		c.buckets = append(c.buckets, b)
-		switch cost := c.reserved[m.Unit]; {
+		switch cost := c.need(m); {
 		case cost == 0 || c.outlook.Hopeless():
 		case m.Amount == 0 || m.Unit == policy.UnitMoney && c.price == nil:
 			c.outlook.Class, c.outlook.Wait, c.binding = policy.ClassQuota, 0, m
@@ -158,7 +158,7 @@ func (c *Claim) assess(a *account, now time.Duration) {
 			c.consider(m, slotWait(c.slots, m.Amount), slotSpan(m.Amount))
 		case hasBucket(m):
 			r := c.rate(m)
-			c.considerRate(a, m, b.Wait(r, now, cost), r.Span(c.reservation(m)), now)
+			c.considerRate(a, m, b.Wait(r, now, cost), r.Span(capped(m, cost)), now)
 		}
 	}
 }

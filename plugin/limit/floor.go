@@ -89,7 +89,7 @@ func (f *floor) assess(a *account, now time.Duration) (fits bool) {
 		} else {
 			b, r, common := a.bucket(m), f.rate(m), c.rate(m)
 			f.trim(a, b, m, c.buckets[i].Remaining(common, now), now)
-			own, span = b.Wait(r, now, c.reserved[m.Unit]), r.Span(c.reservation(m))
+			own, span = b.Wait(r, now, c.need(m)), r.Span(c.reservation(m))
 			lent = c.buckets[i].UntilFull(common, now) - common.Span(common.Burst/lendable)
 			if c.held { // the call's own reservation is in the common bucket already
 				lent -= common.Span(c.reservation(m))

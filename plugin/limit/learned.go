@@ -16,9 +16,11 @@ type learned struct {
 	kind     state.ID
 	forecast forecast
 	// These are valid if the forecast is known.
-	likely, worst, risk Cost
+	shown, likely, worst, risk Cost
 	// risky means that the claim reserves likely, and not worst.
 	risky bool
+	// alone means that the account has no call in flight.
+	alone bool
 
 	// teaches marks the one claim of a call that adds it to the history, and used is what it will add.
 	teaches, hasUsed bool
@@ -63,10 +65,10 @@ func (c *Claim) recall(now time.Duration) {
 
 // follow works out what a forecast costs under this limit. c.reserved must be what the request shows.
 func (c *Claim) follow(f *forecast) {
-	if c.forecast, c.risky = *f, false; !f.known {
+	if c.forecast, c.risky, c.alone = *f, false, false; !f.known {
 		return
 	}
-	c.likely, c.worst = c.cost(&f.likely), c.cost(&f.most)
+	c.shown, c.likely, c.worst = c.reserved, c.cost(&f.likely), c.cost(&f.most)
 	for unit, shown := range c.reserved {
 		if shown == 0 { // the call does not use this unit
 			c.likely[unit], c.worst[unit] = 0, 0
@@ -87,7 +89,7 @@ func (c *Claim) chooseReservation(a *account, now time.Duration) {
 	if !c.forecast.known {
 		return
 	}
-	c.risky = true
+	c.risky, c.alone = true, a.timing().admittedAt == 0
 	for i := range c.meters {
 		m := &c.meters[i]
 		if risk := c.risk[m.Unit]; risk > 0 && isTallied(m.Unit) && m.Amount > 0 {
@@ -97,6 +99,15 @@ func (c *Claim) chooseReservation(a *account, now time.Duration) {
 	if c.reserved = c.worst; c.risky {
 		c.reserved = c.likely
 	}
+}
+
+// need is the room that the call must find on a meter. Reserving more than a call shows keeps
+// parallel calls from all passing one check. It is no reason to stop a call that is alone.
+func (c *Claim) need(m *policy.Meter) int64 {
+	if c.alone {
+		return min(c.reserved[m.Unit], c.shown[m.Unit])
+	}
+	return c.reserved[m.Unit]
 }
 
 // observe keeps a call's usage for teach, unless nothing was seen of it.

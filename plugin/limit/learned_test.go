@@ -256,6 +256,16 @@ func TestTheWorstCaseInFlightStaysWithinTheCapOnDebt(t *testing.T) {
 	}
 }
 
+func TestACallThatIsAloneNeedsOnlyWhatItShows(t *testing.T) {
+	p := newProxy(t, `"tpd": 250000`)
+	for i, want := range []int{1, 1, 1, 0} {
+		if passed := p.burst(min(1+20*i, 20), conversation); passed != want {
+			t.Errorf("round %d: %d passed, want %d", i, passed, want)
+		}
+		p.advance(time.Minute)
+	}
+}
+
 func TestAnAbsurdFigureIsStillCapped(t *testing.T) {
 	p := newProxy(t, `"tpm": 200000`)
 	p.warm(agent)
@@ -273,8 +283,8 @@ func TestTheRiskOfADeadWorkersCallsLapses(t *testing.T) {
 	for range 20 {
 		p.warm(agent)
 	}
-	if passed := p.burst(20, agent); passed != 20 {
-		t.Errorf("%d of 20 passed", passed)
+	if passed := p.burst(100, agent); passed != 23 {
+		t.Errorf("%d passed, want 22 within the cap on debt and one in full", passed)
 	}
 }
 

@@ -95,7 +95,7 @@ func (c *Claim) lookAtLeases(now time.Duration) {
 	c.waiting = false
 	for i := range c.meters {
 		m := &c.meters[i]
-		cost := c.reservation(m)
+		cost := capped(m, c.need(m))
 		if cost == 0 {
 			continue
 		}
@@ -151,11 +151,12 @@ func (c *Claim) StopWaiting() (was bool) {
 func (c *Claim) takeLeases(now time.Duration, force bool) bool {
 	var unleased bool
 	for i := range c.meters {
-		if cost := c.reservation(&c.meters[i]); cost > 0 {
+		if m := &c.meters[i]; c.reservation(m) > 0 {
 			d := c.draw(i, now)
-			if d.held = d.Take(cost, force, now); !d.held {
+			if d.held = d.Take(capped(m, c.need(m)), force, now); !d.held {
 				return false
 			}
+			d.Correct(c.reservation(m), false, now)
 			unleased = unleased || d.Unleased
 		}
 	}

@@ -47,11 +47,13 @@ type Ledger struct {
 
 // NewLedger returns a ledger with room for capacity live buckets of limits.
 func NewLedger(space *state.Space, capacity int) *Ledger {
+	histories := space.Table("histories", rows/2, (capacity+3)/4)
+	histories.Expendable = true
 	return &Ledger{
 		space:     space,
 		accounts:  space.Table("limits", rows, capacity),
 		beats:     space.Table("beats", 64, 4096),
-		histories: space.Table("histories", rows, capacity),
+		histories: histories,
 		beatAt:    -beatInterval,
 	}
 }

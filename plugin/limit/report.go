@@ -44,7 +44,7 @@ func (c *Claim) Explain() (reason, message string) {
 		return c.explainBudget(m, message)
 	}
 	message += " on " + m.Name + ": Limit " + strconv.FormatInt(m.Amount, 10)
-	requested := c.reserved[m.Unit]
+	requested := c.need(m)
 	switch {
 	case c.outlook.Class == policy.ClassOversize:
 		message, requested = "Request too large for "+message, c.demand.MaxTokens

@@ -23,6 +23,9 @@ const (
 // Table maps IDs to small values that expire. It is not safe for concurrent
 // use: each worker has its own, over the same shared data.
 type Table struct {
+	// Expendable marks a table whose evictions lose no count, and so are no Event.
+	Expendable bool
+
 	space *Space
 	rows  uint64
 	ways  int // entries in a row, at most
@@ -156,7 +159,7 @@ func (t *Table) Rewrite(id ID, now time.Duration, change func(old []byte, expiry
 		t.next = binary.LittleEndian.AppendUint16(t.next, uint16(len(value)))
 		t.next = append(t.next, value...)
 		swapped := t.space.store.Swap(t.keyOf(t.index), t.next, t.version)
-		if swapped && evicted {
+		if swapped && evicted && !t.Expendable {
 			t.space.notify(Evicted)
 		}
 		return swapped
