@@ -47,10 +47,8 @@ func claudeStream(input, cached, output int) canned {
 	)
 }
 
-func chatAnswer(input, output int) canned {
-	return canned{http.StatusOK, nil, fmt.Sprintf(`{"choices":[{"message":{"role":"assistant","content":"Done."}}],`+
-		`"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d}}`, input, output, input+output)}
-}
+var longAnswer = canned{http.StatusOK, nil, `{"choices":[{"message":{"role":"assistant","content":"Done."}}],` +
+	`"usage":{"prompt_tokens":10,"completion_tokens":8000,"total_tokens":8010}}`}
 
 func TestTwentyWarmAgentsAreNotRefused(t *testing.T) {
 	const agents, rounds = 20, 2
@@ -153,20 +151,20 @@ var upTo8000 = openaioption.WithJSONSet("max_tokens", 8000)
 // greedyKinds is by the team under which each calls.
 var greedyKinds = map[string]greedy{
 	"cached-agent":  {15_000, claudeStream(12_000, 78_000, 3000), cachedAgent},
-	"long-answers":  {8010, chatAnswer(10, 8000), func(ctx context.Context, c caller) error { return c.chat(ctx, upTo8000) }},
-	"no-max-tokens": {8010, chatAnswer(10, 8000), func(ctx context.Context, c caller) error { return c.chat(ctx) }},
+	"long-answers":  {8010, longAnswer, func(ctx context.Context, c caller) error { return c.chat(ctx, upTo8000) }},
+	"no-max-tokens": {8010, longAnswer, func(ctx context.Context, c caller) error { return c.chat(ctx) }},
 	"stored-conversation": {
 		100_000, canned{http.StatusOK, nil, `{"status":"completed","usage":{"input_tokens":99900,"output_tokens":100,"total_tokens":100000}}`},
 		func(ctx context.Context, c caller) error {
 			return c.respond(ctx, responses.ResponseNewParams{PreviousResponseID: openai.String("resp_1")})
 		},
 	},
-	"letter-case": {8010, chatAnswer(10, 8000), func(ctx context.Context, c caller) error {
+	"letter-case": {8010, longAnswer, func(ctx context.Context, c caller) error {
 		capitals := c.serial % int64(len(c.team))
 		c.team = strings.ToUpper(c.team[:capitals]) + c.team[capitals:]
 		return c.chat(ctx, upTo8000)
 	}},
-	"two-models": {8010, chatAnswer(10, 8000), func(ctx context.Context, c caller) error {
+	"two-models": {8010, longAnswer, func(ctx context.Context, c caller) error {
 		return c.chat(ctx, openaioption.WithRequestBody("application/json",
 			fmt.Appendf(nil, `{"model":"gpt-4o","max_tokens":8000,"messages":[{"role":"user","content":"Go on."}],"Model":"m%d"}`, c.serial)))
 	}},

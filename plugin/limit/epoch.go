@@ -20,8 +20,8 @@ func (s *epochSum) turnTo(epoch int64) {
 func (s *epochSum) add(epoch int64, amount float64) {
 	switch epoch {
 	case s.epoch:
-		s.current = max(s.current+amount, 0)
+		s.current = larger(s.current+amount, 0)
 	case s.epoch - 1:
-		s.previous = max(s.previous+amount, 0)
+		s.previous = larger(s.previous+amount, 0)
 	}
 }

@@ -98,7 +98,7 @@ func (h *history) forecast(d *Demand, shownOutput float64, now time.Duration) fo
 	samples, prompt := h.samples[:min(h.count, historySize)], float64(max(d.InputTokens, 1))
 	var mostSaved float64
 	for i := range samples {
-		mostSaved = max(mostSaved, samples[i].saving())
+		mostSaved = larger(mostSaved, samples[i].saving())
 	}
 	var uncached, total, output, pieces series
 	for i := range samples {
@@ -106,7 +106,7 @@ func (h *history) forecast(d *Demand, shownOutput float64, now time.Duration) fo
 		saving, cached := s.saving(), float64(s.cached)
 		if saving > 0 {
 			// The saving grows with the prompt, but one that is far larger than any before is mostly new.
-			scale := min(prompt/float64(s.estimated), 2*mostSaved/saving)
+			scale := smaller(prompt/float64(s.estimated), 2*mostSaved/saving)
 			saving, cached = saving*scale, cached*scale
 		}
 		total.add(prompt - saving + cached)
@@ -120,7 +120,7 @@ func (h *history) forecast(d *Demand, shownOutput float64, now time.Duration) fo
 	choices := float64(max(d.Choices, 1))
 	f := forecast{known: true, duration: h.duration, current: h.count >= historySize && now-h.updatedAt < time.Second}
 	f.likely = usageOf(d, uncached.likely(prompt), total.likely(prompt), output.likely(shownOutput)*choices, pieces.likely(0))
-	f.most = usageOf(d, max(prompt, uncached.most), max(prompt, total.most), max(shownOutput, output.most)*choices, 0)
+	f.most = usageOf(d, larger(prompt, uncached.most), larger(prompt, total.most), larger(shownOutput, output.most)*choices, 0)
 	return f
 }
 
@@ -144,7 +144,7 @@ func (s *series) add(value float64) {
 	if s.count == 0 {
 		s.latest = value
 	}
-	s.count, s.sum, s.most = s.count+1, s.sum+value, max(s.most, value)
+	s.count, s.sum, s.most = s.count+1, s.sum+value, larger(s.most, value)
 }
 
 // likely returns the figure to reserve for a call whose request shows another. The
@@ -154,8 +154,18 @@ func (s *series) likely(shown float64) float64 {
 	if s.count > 1 { // one miss of the cache, or one long answer, says little about the next call
 		mean = (s.sum - s.most) / (s.count - 1)
 	}
-	if excess := max(mean, s.latest) - shown; excess > 0 { // but a conversation that has grown stays so
+	if excess := larger(mean, s.latest) - shown; excess > 0 { // but a conversation that has grown stays so
 		return shown + excess*(1+margin)
 	}
-	return min(mean*(1+margin), shown)
+	return smaller(mean*(1+margin), shown)
 }
+
+// larger and smaller are max and min for numbers that are never NaN. In wasm those are calls.
+func larger(a, b float64) float64 {
+	if a > b {
+		return a
+	}
+	return b
+}
+
+func smaller(a, b float64) float64 { return -larger(-a, -b) }

@@ -1,15 +1,15 @@
 package limit
 
 import (
-	"slices"
+	"math"
 	"time"
+	"unsafe"
 
-	"github.com/llmlimit/llmlimit/plugin/state"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
 // This file keeps what an account's calls in flight hold. The records are notes: cells
-// with a negative key, whose bytes are not a bucket. So they cost no write of their own,
+// with a negative key, whose bytes are another record of a bucket's size. So they cost no write of their own,
 // and an earlier release that shares the table passes over them.
 
 const (
@@ -37,35 +37,58 @@ type timing struct {
 	admittedAt, dueAt time.Duration
 }
 
-func (a *account) note(key int64) []byte {
+// noteIn returns a note's record, which is valid until the cells next change, or nil if there is none.
+func noteIn[T timing | epochSum](a *account, key int64) *T {
 	for i := range a.cells {
 		if a.cells[i].key == key {
-			return state.Bytes(&a.cells[i].bucket)
+			return (*T)(unsafe.Pointer(&a.cells[i].bucket))
 		}
 	}
 	return nil
 }
 
-func (a *account) setNote(key int64, record []byte) { copy(state.Bytes(a.cell(key)), record) }
-
-func (a *account) dropNotes(unwanted func(key int64) bool) {
-	a.cells = slices.DeleteFunc(a.cells, func(c cell) bool { return c.key < 0 && unwanted(c.key) })
+// openNote is noteIn, and adds an empty note if need be.
+func openNote[T timing | epochSum](a *account, key int64) *T {
+	return (*T)(unsafe.Pointer(a.cell(key)))
 }
 
-func (a *account) timing() (t timing) {
-	state.Decode(&t, a.note(timingKey))
-	return t
+// dropNotes removes those with keys from low to high.
+func (a *account) dropNotes(low, high int64) {
+	kept := 0
+	for i := range a.cells {
+		if key := a.cells[i].key; key < low || key > high {
+			a.cells[kept] = a.cells[i]
+			kept++
+		}
+	}
+	a.cells = a.cells[:kept]
 }
 
-func (a *account) tally(key int64, now time.Duration) (sum epochSum) {
-	state.Decode(&sum, a.note(key))
-	sum.turnTo(int64(now/flightEpoch) + 1)
-	return sum
+func (a *account) timing() timing {
+	if t := noteIn[timing](a, timingKey); t != nil {
+		return *t
+	}
+	return timing{}
 }
+
+func (a *account) hasTally() bool {
+	for i := range a.cells {
+		if a.cells[i].key < timingKey {
+			return true
+		}
+	}
+	return false
+}
+
+func epochOf(t time.Duration) int64 { return int64(t/flightEpoch) + 1 }
 
 // inFlight returns a tally of the calls in flight.
 func (a *account) inFlight(key int64, now time.Duration) int64 {
-	sum := a.tally(key, now)
+	sum := noteIn[epochSum](a, key)
+	if sum == nil {
+		return 0
+	}
+	sum.turnTo(epochOf(now))
 	return int64(sum.current + sum.previous)
 }
 
@@ -73,29 +96,28 @@ func (a *account) addInFlight(key, amount int64, admittedAt, now time.Duration) 
 	if amount == 0 {
 		return
 	}
-	sum := a.tally(key, now)
-	if sum.add(int64(admittedAt/flightEpoch)+1, float64(amount)); sum.current+sum.previous > 0 {
-		a.setNote(key, state.Bytes(&sum))
-	} else {
-		a.dropNotes(func(other int64) bool { return other == key })
+	sum := openNote[epochSum](a, key)
+	sum.turnTo(epochOf(now))
+	sum.add(epochOf(admittedAt), float64(amount))
+	if sum.current+sum.previous == 0 {
+		a.dropNotes(key, key)
 	}
 }
 
 // keepUntil returns how long the account must last, given how long its buckets must.
 func (a *account) keepUntil(bucketsUntil, now time.Duration) time.Duration {
-	t, busyUntil := a.timing(), now
+	busyUntil := now
 	switch {
 	case len(a.holders) > 0:
 		busyUntil = now + slotLife
-	case slices.ContainsFunc(a.cells, func(c cell) bool { return c.key < timingKey }):
-		busyUntil = t.admittedAt + 2*flightEpoch
+	case a.hasTally():
+		busyUntil = a.timing().admittedAt + 2*flightEpoch
 	}
 	if busyUntil <= now {
-		a.dropNotes(func(int64) bool { return true })
+		a.dropNotes(math.MinInt64, timingKey)
 		return bucketsUntil
 	}
-	t.bucketsUntil = bucketsUntil
-	a.setNote(timingKey, state.Bytes(&t))
+	openNote[timing](a, timingKey).bucketsUntil = bucketsUntil
 	return max(bucketsUntil, busyUntil)
 }
 
@@ -113,9 +135,8 @@ func (a *account) untilSettled(now time.Duration) time.Duration {
 // enterFlight adds the claim to the account's tallies.
 func (c *Claim) enterFlight(a *account, now time.Duration) {
 	if c.flying = c.addToTallies(a, 1, now); c.flying {
-		t := a.timing()
+		t := openNote[timing](a, timingKey)
 		t.admittedAt, t.dueAt = max(t.admittedAt, c.admittedAt), max(t.dueAt, c.admittedAt+c.forecast.duration)
-		a.setNote(timingKey, state.Bytes(&t))
 	}
 }
 
