@@ -159,6 +159,37 @@ var greedyKinds = map[string]greedy{
 			return c.respond(ctx, responses.ResponseNewParams{PreviousResponseID: openai.String("resp_1")})
 		},
 	},
+	"background": {
+		8010, canned{http.StatusOK, nil, `{"id":"resp_1","object":"response","status":"queued","background":true,"output":[],"usage":null}`},
+		func(ctx context.Context, c caller) error {
+			return c.respond(ctx, responses.ResponseNewParams{Background: openai.Bool(true), MaxOutputTokens: openai.Int(8000)})
+		},
+	},
+	"unseen-reasoning": {
+		8010, eventStream(`data: {"choices":[{"index":0,"delta":{},"finish_reason":"length"}]}`, "data: [DONE]"),
+		func(ctx context.Context, c caller) error {
+			service := openai.NewChatCompletionService(c.options()...)
+			stream := service.NewStreaming(ctx, openai.ChatCompletionNewParams{
+				Model: "gpt-5", ReasoningEffort: "high", MaxCompletionTokens: openai.Int(8000),
+				Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage("Solve it.")},
+			})
+			defer stream.Close()
+			for stream.Next() {
+				continue
+			}
+			return stream.Err()
+		},
+	},
+	"native-api": {
+		3150, canned{http.StatusOK, nil, `{"model":"llama3.2","message":{"role":"assistant","content":"Done."},"done":true,"prompt_eval_count":2900,"eval_count":250}`},
+		func(ctx context.Context, c caller) error {
+			return c.chat(ctx, openaioption.WithJSONSet("stream", false),
+				openaioption.WithMiddleware(func(r *http.Request, next openaioption.MiddlewareNext) (*http.Response, error) {
+					r.URL.Path = "/api/chat"
+					return next(r)
+				}))
+		},
+	},
 	"letter-case": {8010, longAnswer, func(ctx context.Context, c caller) error {
 		capitals := c.serial % int64(len(c.team))
 		c.team = strings.ToUpper(c.team[:capitals]) + c.team[capitals:]

@@ -24,8 +24,8 @@ var faultyPolicies = map[string][2]string{
 	"memory":               {"deny if count(numbers.range(1, 900000 + count(input.request.host))) > 0", "budget"},
 }
 
-// TestAFaultyPolicyFallsBack runs on the real module.
-func TestAFaultyPolicyFallsBack(t *testing.T) {
+// TestAFaultyPolicyFallsBackOrRefuses runs on the real module.
+func TestAFaultyPolicyFallsBackOrRefuses(t *testing.T) {
 	const text = `
 config: {limits: {name: plain, rpm: 3}}
 install: [flag, pair]
@@ -40,7 +40,14 @@ steps:
   - expect:
       metrics: {"llmlimit_errors_total{kind=policy}": 4.., "llmlimit_errors_total{kind=internal}": 0}
       log: {matches: '^[^\n]*mine\.rego:3: [^\n]*$', contains: %q, lacks: test-key}`
+	const refused = `
+install: [flag, pair]
+expect: {status: 403, upstream_calls: 0, body: {contains: "mine.rego:3: "}, log: {contains: %q, lacks: test-key}}`
 	for name, fault := range faultyPolicies {
+		text := text
+		if strings.HasPrefix(fault[0], "deny") || strings.HasPrefix(fault[0], "limits") {
+			text = refused
+		}
 		t.Run(name, func(t *testing.T) { wantPass(t, fmt.Sprintf(text, fault[1]), policyOf(t, fault[0])) })
 	}
 }

@@ -158,7 +158,7 @@ func (f *findings) checkHealth(h *host.Host, c *Case) {
 	if err := h.Err(); err != nil {
 		f.add(Mismatch{Position: c.Position, Subject: "the filter", Expected: "running", Actual: show(err.Error())})
 	}
-	if n := h.Metric(errorsMetric); n > 0 && !c.expectsErrors() {
+	if n := h.Metric(errorsMetric); n > 0 && !c.expectsErrors() && !c.expectsEveryFault(h) {
 		f.add(Mismatch{Position: c.Position, Subject: errorsMetric, Expected: "0", Actual: strconv.FormatInt(n, 10), Note: observeLog(h).text})
 	}
 }

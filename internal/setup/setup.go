@@ -14,7 +14,6 @@ import (
 
 	"github.com/llmlimit/llmlimit/policy"
 	"github.com/llmlimit/llmlimit/policy/compile"
-	"github.com/llmlimit/llmlimit/policy/eval"
 )
 
 // Sources names the user's files. Each may be empty.
@@ -32,7 +31,7 @@ type Loaded struct {
 	Config *policy.Config
 	// Policy is nil if no directory was given.
 	Policy *compile.Output
-	// Warnings name the rules that are sure to fall back whenever they apply.
+	// Warnings name the rules that are sure to fail whenever they apply.
 	Warnings []string
 }
 
@@ -71,29 +70,21 @@ func Parse(name string, text []byte, compiled *compile.Output) (*Loaded, error) 
 		config.Plan = nil
 	}
 	engine, err := policy.NewEngine(config, nil)
+	if err == nil {
+		err = engine.FutilePattern()
+	}
 	if err != nil {
 		return nil, locate(name, doc, err)
+	}
+	warnings, err := checkLiterals(engine, compiled)
+	if err != nil {
+		return nil, err
 	}
 	encoded, err := encode(config)
 	if err != nil {
 		return nil, err
 	}
-	return &Loaded{JSON: encoded, Config: config, Policy: compiled, Warnings: warnings(engine, compiled)}, nil
-}
-
-func warnings(engine *policy.Engine, compiled *compile.Output) (lines []string) {
-	if compiled == nil {
-		return nil
-	}
-	for _, literal := range compiled.Literals() {
-		text, _ := json.Marshal(literal.Value) // it came from JSON's own types
-		value, _ := eval.FromJSON(text)
-		if err := engine.CheckOverride(literal.Override, value); err != nil {
-			lines = append(lines, fmt.Sprintf("%s:%d: %v; where this rule applies, its stage falls back to the built-in policy",
-				literal.Location.File, literal.Location.Row, err))
-		}
-	}
-	return lines
+	return &Loaded{JSON: encoded, Config: config, Policy: compiled, Warnings: warnings}, nil
 }
 
 // Read reads another of the user's YAML or JSON files by the rules of a
