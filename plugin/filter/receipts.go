@@ -109,7 +109,7 @@ func (c *call) settleReceipt(now time.Duration) {
 	facts := c.facts
 	facts.Target, facts.Model, facts.Stream, facts.Doubtful = wire.Target{Endpoint: r.endpoint}, r.model, r.stream, r.doubtful
 	demand := limit.Demand{Endpoint: r.endpoint, Spends: true}
-	demand.InputTokens, demand.MaxTokens, demand.Choices = r.inputTokens, r.maxTokens, r.choices
+	demand.InputTokens, demand.MaxTokens, demand.Choices, demand.Doubtful = r.inputTokens, r.maxTokens, r.choices, r.doubtful
 	admission := facts.Admit()
 	claims := map[state.ID]*limit.Claim{}
 	for _, l := range admission.Limits {

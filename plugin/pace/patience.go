@@ -8,7 +8,7 @@ import (
 
 // kindID names the callers that are likely to share a timeout.
 func (v *Visit) kindID() state.ID {
-	return v.pacer.space.Hash(v.call.Account).Text(v.call.Caller.Tenant()).Text(v.call.Agent).ID()
+	return v.pacer.space.Hash(v.call.Account).Text(v.call.Caller.FoldedTenant()).Text(v.call.Agent).ID()
 }
 
 // HungUp records that the caller left before its answer began. Only a call that was

@@ -52,7 +52,7 @@ func TestWhichRefusalsCorroborate(t *testing.T) {
 type caller struct{ client policy.Client }
 
 func (c *caller) Client() *policy.Client { return &c.client }
-func (*caller) Tenant() string           { return "" }
+func (*caller) FoldedTenant() string     { return "" }
 
 // Whatever the provider says, and in whatever order, the arithmetic stays finite and every hold has a bound.
 func TestRandomAnswersKeepEveryWaitBounded(t *testing.T) {

@@ -24,7 +24,7 @@ type Call struct {
 	// Caller is asked only when an account is new or in trouble.
 	Caller interface {
 		Client() *policy.Client
-		Tenant() string
+		FoldedTenant() string
 	}
 }
 
