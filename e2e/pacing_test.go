@@ -140,7 +140,13 @@ func otherClients(t *testing.T) {
 		if c.without.Figures().Refused == 0 {
 			t.Errorf("%s: with no filter nothing is refused, so the burst proves nothing", c.name)
 		}
-		c.judge(t, func(t *testing.T, p *paced, _ crowd.Figures) { p.wantNoFailure(t) })
+		least := 1.0
+		if c.name == "boto3" { // Bedrock gives no figures, so only refusals can show its rate
+			least = 0.95
+		}
+		c.judge(t, func(t *testing.T, _ *paced, got crowd.Figures) {
+			within(t, "succeeded/calls", ratio(got.Succeeded, got.Calls), least, 1)
+		})
 	}
 }
 

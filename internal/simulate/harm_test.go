@@ -22,7 +22,7 @@ type fate struct {
 
 // add counts the calls that ended while arrivals went on, so a backlog that drains afterwards earns nothing.
 func (f *fate) add(run *Run, g *Group, excused func(index int) bool) {
-	index := -1
+	index, arrivalsEnd := -1, run.Calls[len(run.Calls)-1].Arrived
 	for _, c := range run.Calls {
 		if c.Group != g.Name {
 			continue
@@ -31,7 +31,7 @@ func (f *fate) add(run *Run, g *Group, excused func(index int) bool) {
 			continue
 		}
 		f.calls++
-		if c.Ended > g.For {
+		if c.Ended > arrivalsEnd {
 			continue
 		}
 		f.thrownAway += c.ThrownAway()
@@ -85,19 +85,20 @@ func metSpentQuota(run *Run, g *Group) func(index int) bool {
 // harms runs a workload on some seeds, with and without the filter, and judges each group's totals.
 func harms(t *testing.T, w *Workload, config string, firstSeed, runs uint64) (found []string) {
 	t.Helper()
-	without, with := make([]fate, len(w.Callers)), make([]fate, len(w.Callers))
+	groups := slices.CompactFunc(slices.Clone(w.Callers), func(a, b Group) bool { return a.Name == b.Name })
+	without, with := make([]fate, len(groups)), make([]fate, len(groups))
 	for seed := firstSeed; seed < firstSeed+runs; seed++ {
 		o := runSeed(t, w, Options{Seed: seed, Plugin: config})
-		for i := range w.Callers {
-			g := &w.Callers[i]
+		for i := range groups {
+			g := &groups[i]
 			excused := metSpentQuota(o.Run, g)
 			without[i].add(o.without(), g, excused)
 			with[i].add(o.Run, g, excused)
 		}
 	}
-	for i := range w.Callers {
-		if text := harm(&w.Callers[i], &without[i], &with[i]); text != "" {
-			found = append(found, w.Callers[i].Name+": "+text)
+	for i := range groups {
+		if text := harm(&groups[i], &without[i], &with[i]); text != "" {
+			found = append(found, groups[i].Name+": "+text)
 		}
 	}
 	return found

@@ -24,7 +24,7 @@ func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(f
 // roomy takes the limits out of reach, so that only faults refuse.
 func (d *draft) roomy() { d.Provider.Limits.RPM *= 10 }
 
-// fault adds a fault, half of the time in place of the limit.
+// fault adds a fault, mostly in place of the limit.
 func (d *draft) fault(f provider.Fault) {
 	d.Provider.Faults = append(d.Provider.Faults, f)
 	if d.random.IntN(4) > 0 {
@@ -88,7 +88,7 @@ var upstreamKinds = []struct {
 	{"one-kind-refused", func(d *draft) {
 		d.marked = pick(d.random, map[string]string{"speed": "marked"}, map[string]string{"user": "marked"}, map[string]string{"flavour": "marked"})
 		class := pick(d.random, provider.Throttle, provider.Throttle, provider.Overload, provider.Quota)
-		d.fault(provider.Fault{Class: class, Share: 1, When: "marked", Wait: pick(d.random, 0, time.Second, 45*time.Second)})
+		d.fault(provider.Fault{Class: class, Share: 1, When: "marked", Wait: pick(d.random, 0, time.Second, 45*time.Second), Spent: d.random.IntN(2) == 0})
 	}},
 	{"stale-headers", func(d *draft) { d.Provider.Stale = pick(d.random, 5*time.Second, 30*time.Second, time.Hour) }},
 	{"soft-limit", func(d *draft) {
@@ -129,7 +129,17 @@ var clientKinds = []Group{
 	{Name: "gives-up", SDK: "openai-go", GiveUp: 8 * time.Second},
 }
 
-// randomWorkload returns steady demand of 50% to 200% from one to three kinds
+// addInBursts has a group's calls come together at intervals, as a scheduled job's do.
+func (d *draft) addInBursts(g Group) {
+	interval := pick(d.random, 5*time.Second, 15*time.Second, 40*time.Second)
+	d.Title += fmt.Sprint(" in bursts each ", interval)
+	g.Burst, g.PerMinute, g.For = max(1, int(g.PerMinute*interval.Minutes())), 0, 500*time.Millisecond
+	for ; g.Start <= d.lasts; g.Start += interval {
+		d.Callers = append(d.Callers, g)
+	}
+}
+
+// randomWorkload returns lasting demand of 50% to 200% from one to three kinds
 // of client. Seeds take the kinds of upstream in turn.
 func randomWorkload(seed uint64) *Workload {
 	random := rand.New(rand.NewPCG(seed, 0))
@@ -154,7 +164,12 @@ func randomWorkload(seed uint64) *Workload {
 		if i == 0 && d.marked != nil {
 			g.Body, g.Fallback = d.marked, g.Name == "retries-off" || random.IntN(2) == 0
 		}
-		d.Callers, d.Title = append(d.Callers, g), d.Title+" "+g.Name
+		d.Title += " " + g.Name
+		if i == groups-1 && random.IntN(5) == 0 {
+			d.addInBursts(g)
+		} else {
+			d.Callers = append(d.Callers, g)
+		}
 	}
 	return d.Workload
 }

@@ -34,10 +34,15 @@ type probes struct {
 
 func (p *probes) start(r *refusal, e *estimate, run int, settleTime, now time.Duration) {
 	*p = probes{gap: settleTime, trust: int32(min(run, mostTrust))}
-	if r.figures.evidence >= showsLimit {
-		p.trust = min(p.trust+trusted, mostTrust)
-	}
+	p.heedFigures(r)
 	p.schedule(e, now)
+}
+
+// heedFigures trusts a refusal that the provider's own figures explain, for as long as a few probes take.
+func (p *probes) heedFigures(r *refusal) {
+	if r.figures.evidence >= showsLimit {
+		p.trust = max(p.trust, trusted+safeRun)
+	}
 }
 
 func (p *probes) confirmed() bool { return p.trust >= trusted }
@@ -74,6 +79,7 @@ func (p *probes) refused(r *refusal, e *estimate, newWave bool, now time.Duratio
 	case r.early:
 		p.trust = min(p.trust+2, mostTrust) // sendEarly took one
 	}
+	p.heedFigures(r)
 	if newWave && (p.run < safeRun || e.measured) {
 		longest := longestOutageGap
 		if e.accepting {
