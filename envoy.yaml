@@ -22,6 +22,8 @@ static_resources:
                 stat_prefix: llm
                 # A call can be held for 30 s, and a model can then think in silence for minutes.
                 stream_idle_timeout: 900s
+                # Without this, Envoy answers a WebSocket such as /v1/realtime with 403.
+                upgrade_configs: [{upgrade_type: websocket}]
                 http_filters:
                   # llmlimit knows a provider by its host. A route rewrites the
                   # host only after all filters have run, so it is done here.

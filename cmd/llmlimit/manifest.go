@@ -51,7 +51,7 @@ is the better place for limits.`,
 	},
 }, {
 	name:     "envoy-gateway",
-	short:    "An EnvoyExtensionPolicy, and an EnvoyProxy for labels and logs",
+	short:    "An EnvoyExtensionPolicy, and an EnvoyProxy for labels, logs and a fleet",
 	long:     `With no --gateway or --route, the filter runs on every Gateway in the namespace.`,
 	example:  `  llmlimit manifest envoy-gateway --image registry.example.com/llmlimit:v1 --gateway eg --config limits.yaml`,
 	installs: []manifest.Install{manifest.Pair, manifest.Single},
@@ -60,6 +60,7 @@ is the better place for limits.`,
 	name:  "envoy",
 	short: "A whole Envoy configuration, or the parts for your own",
 	example: `  llmlimit manifest envoy --upstream https://api.anthropic.com --config limits.yaml > llm.yaml
+  llmlimit manifest envoy --config limits.yaml --watch filter.yaml > llm.yaml
   llmlimit manifest envoy --fragments --module /etc/envoy/llmlimit.wasm`,
 	installs: []manifest.Install{manifest.Flag, manifest.Pair, manifest.Single},
 	flags:    envoyFlags,
@@ -135,6 +136,11 @@ func (t manifestTarget) command() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if m.Watched != nil {
+			if err := replaceWatched(flags.Lookup("watch").Value.String(), m.Watched, cmd.OutOrStdout()); err != nil {
+				return err
+			}
+		}
 		for _, note := range m.Notes {
 			cmd.PrintErrln("llmlimit:", note)
 		}
@@ -169,6 +175,7 @@ func envoyGatewayFlags(flags *pflag.FlagSet) manifestWriter {
 	kubernetesFlags(flags, &o.Kubernetes)
 	flags.StringArrayVar(&o.Gateways, "gateway", nil, "run on the Gateway `NAME`; may be repeated")
 	flags.StringArrayVar(&o.Routes, "route", nil, "run on the HTTPRoute `NAME`; may be repeated")
+	flags.StringVar(&o.RateLimit, "ratelimit", "", "gRPC `HOST:PORT` of the service that fleet names")
 	return func(p manifest.Plugin) (*manifest.Manifest, error) { o.Plugin = p; return o.Manifest() }
 }
 
@@ -180,6 +187,7 @@ func envoyFlags(flags *pflag.FlagSet) manifestWriter {
 	flags.StringVar(&o.Listen, "listen", "127.0.0.1:10000", "`ADDR` for clients")
 	flags.StringVar(&o.Admin, "admin", "127.0.0.1:9901", "`ADDR` of the admin interface, which has the metrics")
 	flags.StringVar(&o.RateLimit, "ratelimit", "", "gRPC `HOST:PORT` of the service that fleet names (default "+manifest.DefaultRateLimit+")")
+	flags.StringVar(&o.Watch, "watch", "", "write the filter's configuration to `FILE`, which Envoy watches; run again to change it with no restart")
 	flags.BoolVar(&o.Fragments, "fragments", false, "print only the filters, the access log and the labels, for a configuration of your own")
 	return func(p manifest.Plugin) (*manifest.Manifest, error) {
 		for _, name := range []string{"upstream", "roots", "listen", "admin", "ratelimit"} {

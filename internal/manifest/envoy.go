@@ -35,6 +35,8 @@ type Envoy struct {
 	Upstream, Roots string
 	// RateLimit is the HOST:PORT of the service that the configuration's fleet names.
 	RateLimit string
+	// Watch is the path of a file for the plugin's configuration, which Envoy reads again when it changes.
+	Watch string
 	// Fragments leaves out all but what goes into a configuration of the user's own.
 	Fragments bool
 }
@@ -54,21 +56,28 @@ func (o Envoy) Manifest() (*Manifest, error) {
 		filters = append(filters, object{"name": in.name, "typed_config": o.wasmConfig(in, "", nest("local.filename", o.Module))})
 	}
 	m := &Manifest{}
+	if o.Watch != "" {
+		last := len(filters) - 1 // a holder has nothing to change
+		if filters[last], err = o.watch(m, filters[last]); err != nil {
+			return nil, err
+		}
+	}
 	if o.Fragments {
 		o.noteRetries(m)
 		return m, m.write(`
 llmlimit for Envoy. http_filters go before the router, access_log beside them in the
-HTTP connection manager, and stats_config at the top of the bootstrap.`,
-			object{"http_filters": filters, "access_log": accessLog(), "stats_config": statsConfig()})
+HTTP connection manager, and the rest at the top of the bootstrap.`,
+			o.addNode(object{"http_filters": filters, "access_log": accessLog(), "stats_config": statsConfig()}))
+	}
+	if o.Config.Fleet.Enabled() && o.RateLimit == "" {
+		o.RateLimit = DefaultRateLimit
+		m.note("the rate limit service is taken to be at %s; --ratelimit gives another address", DefaultRateLimit)
 	}
 	bootstrap, err := o.bootstrap(filters)
 	if err != nil {
 		return nil, err
 	}
-	if o.Config.Fleet.Enabled() && o.RateLimit == "" {
-		m.note("the rate limit service is taken to be at %s; --ratelimit gives another address", DefaultRateLimit)
-	}
-	return m, m.write(`llmlimit in Envoy, from "llmlimit manifest envoy". Run it with: envoy -c FILE`, bootstrap)
+	return m, m.write(`llmlimit in Envoy, from "llmlimit manifest envoy". Run it with: envoy -c FILE`, o.addNode(bootstrap))
 }
 
 func typed(message string, members object) object {
@@ -100,7 +109,7 @@ func accessLog() []object {
 func (o *Envoy) bootstrap(filters []object) (object, error) {
 	listen, listenErr := localAddress("--listen", o.Listen)
 	admin, adminErr := localAddress("--admin", o.Admin)
-	fleet, fleetErr := o.fleetClusters()
+	fleet, fleetErr := o.fleetClusters(o.RateLimit, upstreamCluster)
 	upstream, err := parseUpstream(o.Upstream)
 	if err = errors.Join(err, listenErr, adminErr, fleetErr); err != nil {
 		return nil, err
@@ -113,6 +122,7 @@ func (o *Envoy) bootstrap(filters []object) (object, error) {
 	manager := typed("filters.network.http_connection_manager.v3.HttpConnectionManager", object{
 		"stat_prefix": "llm", "http_filters": filters, "access_log": accessLog(),
 		"stream_idle_timeout": o.idleTimeout(),
+		"upgrade_configs":     []object{{"upgrade_type": "websocket"}}, // or Envoy answers 403
 		"route_config": object{"virtual_hosts": []object{{"name": "llm", "domains": []string{"*"}, "routes": []object{{
 			"name": "llm", "match": object{"prefix": "/"}, "route": object{
 				"cluster": upstreamCluster,
@@ -189,29 +199,6 @@ func (e endpoint) cluster(name string) object {
 			"lb_endpoints": []object{nest("endpoint.address", socketAddress(e.host, e.port))},
 		}}},
 	}
-}
-
-func (o *Envoy) fleetClusters() ([]object, error) {
-	name := o.Config.Fleet.Cluster
-	host, port, _ := net.SplitHostPort(cmp.Or(o.RateLimit, DefaultRateLimit))
-	service, valid := parseEndpoint(host, port)
-	switch {
-	case name == "" && o.RateLimit == "":
-		return nil, nil
-	case name == "":
-		return nil, errors.New("--ratelimit has no use unless the configuration has fleet")
-	case name == upstreamCluster:
-		return nil, fmt.Errorf("fleet.cluster cannot be %q, which is the provider's cluster here", name)
-	case !valid:
-		return nil, errors.New("--ratelimit must be the service's gRPC address, as HOST:PORT")
-	}
-	cluster := service.cluster(name)
-	cluster["type"] = "STRICT_DNS"
-	const options = "upstreams.http.v3.HttpProtocolOptions"
-	cluster["typed_extension_protocol_options"] = object{
-		"envoy.extensions." + options: typed(options, nest("explicit_http_config.http2_protocol_options", object{})),
-	}
-	return []object{cluster}, nil
 }
 
 // upstream is the provider.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 )
 
@@ -13,9 +14,11 @@ type EnvoyGateway struct {
 	// Gateways and Routes name the Gateways or HTTPRoutes to attach to. With
 	// neither, the filter runs on every Gateway in the namespace.
 	Gateways, Routes []string
+	// RateLimit is the HOST:PORT of the service that the configuration's fleet names.
+	RateLimit string
 }
 
-// Manifest returns the policy, and an EnvoyProxy with what labels and logs need.
+// Manifest returns the policy, and an EnvoyProxy with what labels, logs and a fleet need.
 func (o EnvoyGateway) Manifest() (*Manifest, error) {
 	o.Install = cmp.Or(o.Install, Pair)
 	spec, err := o.attachment()
@@ -42,14 +45,17 @@ func (o EnvoyGateway) Manifest() (*Manifest, error) {
 		return nil, err
 	}
 	m := &Manifest{}
+	if o.Config.Fleet.Enabled() {
+		m.note("the fleet's cluster is in the EnvoyProxy %s, which applies once the Gateway's spec.infrastructure.parametersRef names it", o.name())
+	}
 	o.noteReplicas(m)
 	o.noteRetries(m)
 	return m, m.writeResources(`
 llmlimit for Envoy Gateway, from "llmlimit manifest envoy-gateway".
 
-The EnvoyProxy gives the metrics their labels, sets the access log, and lets long streams
-outlast an update. It applies once the Gateway's spec.infrastructure.parametersRef names it;
-if you have one, merge the two.`,
+The EnvoyProxy gives the metrics their labels, sets the access log, holds any fleet's cluster,
+and lets long streams outlast an update. It applies once the Gateway's
+spec.infrastructure.parametersRef names it; if you have one, merge the two.`,
 		[]object{o.resource(envoyGatewayAPI, "EnvoyExtensionPolicy", o.name(), spec), proxy})
 }
 
@@ -75,9 +81,22 @@ func (o *EnvoyGateway) code() object {
 	return object{"type": "Image", "image": source}
 }
 
+// rateLimitAddress lets a configuration that was written for Istio do without the flag.
+func (o *EnvoyGateway) rateLimitAddress() string {
+	service, named := istioClusterService(o.Config.Fleet.Cluster)
+	if o.RateLimit != "" || !named {
+		return o.RateLimit
+	}
+	return fmt.Sprintf("%s:%d", service.host, service.port)
+}
+
 func (o *EnvoyGateway) envoyProxy() (object, error) {
+	clusters, err := o.fleetClusters(o.rateLimitAddress(), "xds_cluster", "wasm_cluster", "prometheus_stats", "ratelimit_cluster")
+	if err != nil {
+		return nil, err
+	}
 	var bootstrap bytes.Buffer
-	err := encode(&bootstrap, object{"stats_config": statsConfig()})
+	err = encode(&bootstrap, given(object{"stats_config": statsConfig(), "static_resources": given(object{"clusters": clusters})}))
 	return o.resource(envoyGatewayAPI, "EnvoyProxy", o.name(), object{
 		"bootstrap": object{"type": "Merge", "value": bootstrap.String()},
 		// The filter is part of the listener, so an update drains the connections, by default

@@ -20,6 +20,8 @@ type object = map[string]any
 // Manifest is a stream of YAML documents, and what its user should know.
 type Manifest struct {
 	YAML []byte
+	// Watched is the content of the file that Envoy.Watch names.
+	Watched []byte
 	// Notes are warnings, for standard error.
 	Notes []string
 }
