@@ -31,7 +31,9 @@ var manifestTargets = []manifestTarget{{
 	name:  "istio",
 	short: "WasmPlugins for sidecars, a gateway or a waypoint",
 	long: `The filter sees nothing of a call that an application sends over HTTPS. Give --tls
-for each provider, and have applications call http://HOST: the proxy then originates TLS.
+for each provider, and have applications call the address that this command prints, such
+as http://llmlimit-api-openai-com. The proxy then originates TLS. The address
+exists only in the cluster, so a call that misses the proxy fails.
 
 With no proxy named, the filter runs on the outbound calls of a namespace's sidecars.
 Each would count alone, so limits there need fleet or scope: proxy. An egress gateway
@@ -161,6 +163,7 @@ func istioFlags(flags *pflag.FlagSet) manifestWriter {
 	var o manifest.Istio
 	kubernetesFlags(flags, &o.Kubernetes)
 	flags.StringArrayVar(&o.TLSHosts, "tls", nil, "originate TLS to the provider at `HOST[:PORT]`; may be repeated")
+	flags.StringArrayVar(&o.Ports, "port", nil, "on sidecars, see the calls to `PORT`; may be repeated (default: 80 with --tls, else every port)")
 	flags.StringArrayVarP(&o.Selector, "selector", "l", nil, "run on the sidecars of pods with the labels `KEY=VALUE`")
 	flags.StringArrayVar(&o.Gateways, "gateway", nil, "run on the Gateway `NAME`, or on gateway pods with the labels KEY=VALUE")
 	flags.StringArrayVar(&o.Waypoints, "waypoint", nil, "run on the waypoint `NAME`, or on that of Service/NAME or ServiceEntry/NAME")

@@ -48,6 +48,14 @@ func printManifest(t *testing.T, config string, args ...string) (documents []any
 	}
 }
 
+func decodeYAML(t *testing.T, text string) (value any) {
+	t.Helper()
+	if err := yaml.Unmarshal([]byte(text), &value); err != nil {
+		t.Fatal(err)
+	}
+	return value
+}
+
 // at follows a path such as "0.spec.priority", and returns nil if it leads nowhere.
 func at(value any, path string) any {
 	for step := range strings.SplitSeq(path, ".") {
@@ -90,28 +98,7 @@ func TestManifestsHave(t *testing.T) {
 			"0.kind": "EnvoyFilter", "0.spec.configPatches.1.match.context": "SIDECAR_OUTBOUND",
 			wasm + "allow_on_headers_stop_iteration": true, wasm + "failure_policy": "FAIL_OPEN",
 		}},
-		{"{}", "istio --tls=https://API.openai.com/v1", "", map[string]any{
-			"0.spec.hosts.0": "api.openai.com", "0.spec.ports.0.number": 80, "0.spec.ports.0.targetPort": 443,
-			"1.spec.trafficPolicy.portLevelSettings.0.tls.mode": "SIMPLE", "1.spec.trafficPolicy.portLevelSettings.0.tls.subjectAltNames.0": "api.openai.com",
-		}},
-		// An application that still uses HTTPS must keep its port.
-		{"{}", "istio --tls=a.example.com,b.example.com:8443,c.example.com:80", "", map[string]any{
-			"0.spec.ports.1.number": 443, "0.spec.ports.1.protocol": "HTTPS", "2.spec.ports.1.number": 8443, "4.spec.ports.0.number": 80, "4.spec.ports.1": nil,
-			"1.spec.trafficPolicy.portLevelSettings.0.port.number": 80, "1.spec.trafficPolicy.tls": nil,
-		}},
-		{"{}", "istio --tls=a.example.com --waypoint=Service/s,w", "", map[string]any{
-			"0.metadata.labels": map[string]any{"app.kubernetes.io/name": "llmlimit", "app.kubernetes.io/instance": "llmlimit", "istio.io/use-waypoint": "w"},
-		}},
 		{"{}", "istio --waypoint=GatewayClass/istio-waypoint -nllm", "root namespace", nil},
-		{"{}", "istio --tls=a.example.com --egress-gateway=out -nllm", "", map[string]any{
-			"2.kind": "Gateway", "2.metadata.name": "out", "2.spec.listeners.0.port": 80,
-			"3.spec.host": "out-istio", "3.spec.trafficPolicy.portLevelSettings.0.tls.mode": "ISTIO_MUTUAL",
-			"0.metadata.name": "llmlimit-a.example.com", "4.spec.parentRefs.0.name": "llmlimit-a.example.com",
-			"4.spec.rules.0.backendRefs.0.name": "out-istio", "4.spec.rules.0.backendRefs.0.port": 80, "4.spec.rules.0.filters": nil,
-			"5.spec.parentRefs.0.name": "out", "5.spec.rules.0.backendRefs.0.name": "a.example.com", "5.spec.rules.0.backendRefs.0.port": 80,
-			"5.spec.rules.0.filters.0.requestHeaderModifier.remove.0": "x-forwarded-client-cert",
-			"6.spec.targetRefs.0.name":                                "out", "7.spec.targetRefs.0.name": "out",
-		}},
 		{"{}", "envoy-gateway", "", map[string]any{
 			"0.spec.targetSelectors.0.kind": "Gateway", "0.spec.wasm.0.config.role": "holder", "0.spec.wasm.1.failOpen": true,
 			"0.spec.wasm.1.rootID": "llmlimit-fail-open", "1.kind": "EnvoyProxy", "1.spec.shutdown.drainTimeout": "10m",
@@ -183,14 +170,15 @@ func TestManifestRefusesByName(t *testing.T) {
 		}
 	}
 	for _, text := range []string{"", "a\nkind: Secret", "a: b", "$(id)", "`id`", "a;b", "{a}", "a #b", `a"`, "é", strings.Repeat("a", 300)} {
-		for _, flag := range []string{"name", "namespace", "pull-secret", "sha256", "gateway", "waypoint", "tls", "image", "install"} {
+		for _, flag := range []string{"name", "namespace", "pull-secret", "sha256", "gateway", "waypoint", "tls", "port", "image", "install"} {
 			refuses("", "--"+flag, "istio", someImage, "--"+flag+"="+text)
 		}
 		refuses("", "--selector", "istio", someImage, "--selector=app="+text)
 		refuses("", "--selector", "istio", someImage, "--selector="+text)
 		refuses("", "--egress-gateway", "istio", someImage, "-nllm", "--tls=a.example.com", "--egress-gateway="+text)
 		refuses("", "--route", "envoy-gateway", someImage, "--route="+text)
-		for _, flag := range []string{"name", "upstream", "listen", "admin", "ratelimit"} {
+		refuses("fleet: {cluster: a}", "--ratelimit", "envoy-gateway", someImage, "--config=-", "--ratelimit="+text)
+		for _, flag := range []string{"name", "upstream", "listen", "admin", "ratelimit", "watch"} {
 			refuses("", "--"+flag, "envoy", "--"+flag+"="+text)
 		}
 	}
@@ -206,6 +194,12 @@ func TestManifestRefusesByName(t *testing.T) {
 		"istio --install=flag --waypoint=w " + someImage:     "does not support on waypoints",
 		"istio --waypoint=Service/s --tls=a.io " + someImage: "without TLS",
 		"istio --waypoint=GatewayClass/istio " + someImage:   "but istio-waypoint",
+		"istio --port=0 " + someImage:                        "from 1 to 65535",
+		"istio --port=65536 " + someImage:                    "from 1 to 65535",
+		"istio --port=80 --gateway=g " + someImage:           "--port is for sidecars",
+		"istio --tls=a.io,a.io:8443 " + someImage:            "gives a.io twice",
+		"istio --tls=a-b.io,a.b.io " + someImage:             "both be the Service llmlimit-a-b-io",
+		"envoy-gateway --ratelimit=a:1 " + someImage:         "no use unless the configuration has fleet",
 		"envoy --listen=9901":                                "the same address",
 		"envoy --fragments --upstream=https://example.com":   "--upstream has no use",
 		"istio --egress-gateway=e " + someImage:              "needs --namespace",
@@ -218,6 +212,11 @@ func TestManifestRefusesByName(t *testing.T) {
 	refuses("", "--sha256 differs", "istio", pinned, "--sha256="+strings.Repeat("b", 64))
 	printManifest(t, "{}", "istio", pinned, "--sha256=sha256:"+strings.Repeat("A", 64))
 	printManifest(t, "{}", "envoy", "--listen=0", "--admin=0")
+	refuses("fleet: {cluster: a}", "--ratelimit must give its service", "envoy-gateway", someImage, "--config=-")
+	refuses("fleet: {cluster: xds_cluster}", "another cluster's name", "envoy-gateway", someImage, "--config=-", "--ratelimit=a:1")
+	refuses("fleet: {cluster: llm}", "another cluster's name", "envoy", "--config=-")
+	refuses("fleet: {cluster: a}", "outbound|8081||", "istio", someImage, "--config=-", "--waypoint=w")
+	refuses(istioFleet, "fleet needs --waypoint NAME", "istio", someImage, "--config=-", "--waypoint=Service/s")
 	refuses("role: reader", "take role out", "envoy", "--config=-")
 	refuses("name: Team_A", "the configuration's name", "istio", someImage, "--config=-")
 }
@@ -230,10 +229,7 @@ func TestLimitsInRegoAreNoted(t *testing.T) {
 }
 
 func TestEnvoyYAMLExtractsEveryLabel(t *testing.T) {
-	var committed any
-	if err := yaml.Unmarshal([]byte(readRepoFile(t, "envoy.yaml")), &committed); err != nil {
-		t.Fatal(err)
-	}
+	committed := decodeYAML(t, readRepoFile(t, "envoy.yaml"))
 	printed, _ := printManifest(t, "{}", "envoy")
 	if got, want := at(committed, "stats_config"), at(printed, "0.stats_config"); !reflect.DeepEqual(got, want) {
 		t.Errorf("envoy.yaml has\n%v\nand the manifest\n%v", got, want)

@@ -8,12 +8,16 @@ import (
 	"strings"
 
 	"github.com/llmlimit/llmlimit/internal/module"
-	"github.com/llmlimit/llmlimit/policy"
 )
 
 const (
 	istioNetworking = "networking.istio.io"
+	envoyFilterAPI  = istioNetworking + "/v1alpha3"
+	rootNamespace   = "istio-system"
 	statTagsKey     = "sidecar.istio.io/extraStatTags"
+	// These are the contexts of an EnvoyFilter's patches.
+	gatewayContext  = "GATEWAY"
+	sidecarOutbound = "SIDECAR_OUTBOUND"
 	// Istio puts higher priorities earlier in the chain, and unset ones last.
 	readerPriority = 10
 )
@@ -31,6 +35,8 @@ type Istio struct {
 	EgressGateway string
 	// TLSHosts are the providers to which the proxy originates TLS.
 	TLSHosts []string
+	// Ports are the ports, besides that of TLSHosts, on which sidecars make LLM calls.
+	Ports []string
 	// TrafficExtension writes that kind in place of WasmPlugin.
 	TrafficExtension bool
 	// AccessLog turns on the log that IstioValues defines.
@@ -44,17 +50,57 @@ func (o Istio) Manifest() (*Manifest, error) {
 	if err = errors.Join(err, o.check()); err != nil {
 		return nil, err
 	}
-	if err := o.checkFit(on); err != nil {
+	providers, err := parseProviders(o.TLSHosts)
+	if err = errors.Join(err, o.checkFit(on)); err != nil {
 		return nil, err
 	}
 	chain, err := o.instances()
 	if err != nil {
 		return nil, err
 	}
-	resources, err := o.egress(on)
+	o.addHostAliases(chain[len(chain)-1].config, on, providers)
+	resources, err := o.resources(on, providers, chain)
 	if err != nil {
 		return nil, err
 	}
+	m := &Manifest{}
+	o.advise(m, on, providers)
+	return m, m.writeResources(o.comment(on, providers), resources)
+}
+
+var statTags = strings.Join(module.Labels, ",")
+
+// inRootNamespace reports whether the objects apply to the proxies of every namespace.
+func (o *Istio) inRootNamespace() bool { return o.Namespace == rootNamespace }
+
+// addHostAliases tells the filter which provider each Service stands for, since a route
+// rewrites the host only after the filter has run. A gateway gets calls already rewritten.
+func (o *Istio) addHostAliases(config object, on proxies, providers []provider) {
+	if on.kind == gateways || len(providers) == 0 {
+		return
+	}
+	aliases := object{}
+	for _, p := range providers {
+		aliases[p.serviceName()] = p.host
+	}
+	configured, _ := config["host_aliases"].(object)
+	maps.Copy(aliases, configured)
+	config["host_aliases"] = aliases
+}
+
+// resources are in the order in which to apply them: what a call needs comes before what leads the call there.
+func (o *Istio) resources(on proxies, providers []provider, chain []instance) (resources []object, err error) {
+	switch {
+	case o.EgressGateway != "":
+		resources, err = o.egressGateway()
+	case on.kind == waypoints && o.Config.Fleet.Enabled():
+		resources, err = o.waypointFleet(on)
+	}
+	routes, routesErr := o.providerObjects(on, providers)
+	if err = errors.Join(err, routesErr); err != nil {
+		return nil, err
+	}
+	resources = append(resources, routes...)
 	for i, in := range chain {
 		if o.Install == Flag {
 			resources = append(resources, o.envoyFilter(on, in))
@@ -65,21 +111,11 @@ func (o Istio) Manifest() (*Manifest, error) {
 	if o.AccessLog {
 		resources = append(resources, o.telemetry(on))
 	}
-	m := &Manifest{}
-	o.advise(m, on)
-	return m, m.writeResources(istioComment, resources)
+	if o.EgressGateway == "" && on.first("Gateway") != nil {
+		resources = append(resources, o.gatewayMemory())
+	}
+	return resources, nil
 }
-
-var statTags = strings.Join(module.Labels, ",")
-
-var istioComment = `
-llmlimit for Istio, from "llmlimit manifest istio".
-
-The filter sees only what the proxy can read. Applications must call a provider over
-plain HTTP, and the proxy must originate TLS: --tls HOST adds the objects for that.
-
-For labels on the metrics, apply "llmlimit manifest istio-values" or annotate the pods:
-  ` + statTagsKey + ": " + statTags
 
 // checkFit refuses what Istio would accept and then not do as its user expects.
 func (o *Istio) checkFit(on proxies) error {
@@ -101,26 +137,6 @@ func (o *Istio) checkFit(on proxies) error {
 	return nil
 }
 
-func (o *Istio) advise(m *Manifest, on proxies) {
-	if len(o.TLSHosts) == 0 {
-		m.note("the filter cannot see a call that the application sends over HTTPS. Unless the proxy already originates TLS, add --tls HOST and call http://HOST")
-	}
-	if on.kind == sidecars && len(on.labels) == 0 && o.Namespace == "istio-system" {
-		m.note("in Istio's root namespace this applies to every sidecar and gateway, so a call that crosses both is counted twice")
-	}
-	if on.first("GatewayClass") != nil && o.Namespace != "istio-system" {
-		m.note("Istio attaches a plugin to a GatewayClass only from its root namespace, which is usually --namespace istio-system")
-	}
-	if cluster := o.Config.Fleet.Cluster; cluster != "" && !strings.Contains(cluster, "|") {
-		m.note("fleet.cluster is %q, but Istio names a service's cluster as in outbound|8081||ratelimit.NAMESPACE.svc.cluster.local", cluster)
-	}
-	if kind := o.Config.Tenant.Kind; on.kind != gateways && (kind == policy.SelectPrincipal || kind == policy.SelectNamespace) {
-		m.note("tenant: %s needs the caller's certificate, which a sidecar never sees on an outbound call and a waypoint may not; calls without one share a bucket", o.Config.Tenant)
-	}
-	o.noteReplicas(m)
-	o.noteRetries(m)
-}
-
 // extension is a WasmPlugin or a TrafficExtension. With no phase it runs after
 // authentication and authorisation, so a call that those refuse is not charged.
 func (o *Istio) extension(on proxies, in instance, priority int) object {
@@ -136,7 +152,11 @@ func (o *Istio) extension(on proxies, in instance, priority int) object {
 	spec["priority"] = priority
 	// Istio takes a waypoint's listeners for servers, and a gateway has only outbound ones.
 	if len(on.refs) == 0 {
-		spec["match"] = []object{{"mode": "CLIENT"}}
+		var ports []object
+		for _, port := range on.ports {
+			ports = append(ports, object{"number": port})
+		}
+		spec["match"] = []object{given(object{"mode": "CLIENT", "ports": ports})}
 	}
 	const version = "extensions.istio.io/v1alpha1"
 	if o.TrafficExtension {
@@ -164,24 +184,37 @@ func (o *Istio) envoyFilter(on proxies, in instance) object {
 	if !o.FailClosed {
 		discovery["default_config"] = object{"@type": rbac} // with no rules, it allows all
 	}
-	context := "GATEWAY"
-	if on.kind == sidecars {
-		context = "SIDECAR_OUTBOUND"
-	}
-	spec := object{"targetRefs": on.refs, "configPatches": []object{{
+	patches := []object{{
 		"applyTo": "EXTENSION_CONFIG",
 		"patch":   object{"operation": "ADD", "value": object{"name": name, "typed_config": o.wasmConfig(instance{name, in.config}, o.rootID(), code)}},
-	}, {
-		"applyTo": "HTTP_FILTER",
-		"match": object{"context": context, "listener": nest("filterChain.filter", object{
-			"name": connectionManager, "subFilter": object{"name": router},
-		})},
-		"patch": object{"operation": "INSERT_BEFORE", "value": object{"name": name, "config_discovery": discovery}},
-	}}}
+	}}
+	for _, match := range routerMatches(on) {
+		patches = append(patches, object{
+			"applyTo": "HTTP_FILTER", "match": match,
+			"patch": object{"operation": "INSERT_BEFORE", "value": object{"name": name, "config_discovery": discovery}},
+		})
+	}
+	spec := object{"targetRefs": on.refs, "configPatches": patches}
 	if len(on.labels) > 0 {
 		spec["workloadSelector"] = object{"labels": on.labels}
 	}
-	return o.resource(istioNetworking+"/v1alpha3", "EnvoyFilter", in.name, spec)
+	return o.resource(envoyFilterAPI, "EnvoyFilter", in.name, spec)
+}
+
+// routerMatches find the router in each listener that gets the filter. A match can name only one port.
+func routerMatches(on proxies) (matches []object) {
+	context := gatewayContext
+	if on.kind == sidecars {
+		context = sidecarOutbound
+	}
+	chain := nest("filter", object{"name": connectionManager, "subFilter": object{"name": router}})
+	if len(on.ports) == 0 {
+		return []object{{"context": context, "listener": object{"filterChain": chain}}}
+	}
+	for _, port := range on.ports {
+		matches = append(matches, object{"context": context, "listener": object{"portNumber": port, "filterChain": chain}})
+	}
+	return matches
 }
 
 func (o *Istio) telemetry(on proxies) object {

@@ -25,6 +25,8 @@ type proxies struct {
 	kind   proxyKind
 	labels object
 	refs   []object
+	// ports narrows the filter to some of a sidecar's outbound ports.
+	ports []int
 }
 
 func (p proxies) attachment() object {
@@ -74,6 +76,9 @@ func (o *Istio) proxies() (p proxies, err error) {
 	const mostReferences = 16
 	if len(p.refs) > mostReferences {
 		err = fmt.Errorf("a plugin can have at most %d targets in Istio", mostReferences)
+	}
+	if err == nil {
+		p.ports, err = o.sidecarPorts(p)
 	}
 	return p, err
 }

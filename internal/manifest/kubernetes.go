@@ -138,6 +138,15 @@ func (k *Kubernetes) resource(apiVersion, kind, name string, spec object) object
 	})}
 }
 
+func addLabel(resource object, key string, value any) {
+	resource["metadata"].(object)["labels"].(object)[key] = value
+}
+
+// annotate gives a resource its one annotation.
+func annotate(resource object, key, value string) {
+	resource["metadata"].(object)["annotations"] = object{key: value}
+}
+
 // parseLabels reads KEY=VALUE items, which commas may also separate.
 func parseLabels(option string, items []string) (object, error) {
 	labels := object{}
