@@ -51,7 +51,7 @@ var startCluster = sync.OnceValue(func() error {
 	key := filepath.Join(scratch, "accounts.pem")
 	err = startShared(ports[2], kubeTool("kube-apiserver", "--etcd-servers", clients, "--cert-dir", scratch,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port", strconv.Itoa(ports[2]), "--endpoint-reconciler-type=none",
-		"--token-auth-file", filepath.Join(scratch, "tokens.csv"), "--service-cluster-ip-range=10.0.0.0/24", "--request-timeout=5m",
+		"--token-auth-file", filepath.Join(scratch, "tokens.csv"), "--service-cluster-ip-range=10.0.0.0/22", "--request-timeout=5m",
 		"--service-account-issuer=https://127.0.0.1", "--service-account-key-file", key, "--service-account-signing-key-file", key))
 	if err != nil {
 		return err
@@ -91,7 +91,7 @@ users: [{name: test, user: {token: %s}}], contexts: [{name: test, context: {clus
 }
 
 // usedKinds spares the API server the compiling of rules for kinds that no manifest has.
-const usedKinds = " WasmPlugin TrafficExtension EnvoyFilter ServiceEntry DestinationRule Telemetry Gateway HTTPRoute EnvoyExtensionPolicy EnvoyProxy "
+const usedKinds = " WasmPlugin TrafficExtension EnvoyFilter ServiceEntry DestinationRule VirtualService Telemetry Gateway HTTPRoute EnvoyExtensionPolicy EnvoyProxy "
 
 func installCRDs() error {
 	istio, err := output(exec.Command("go", "list", "-m", "-f={{.Dir}}", "istio.io/api"), "")

@@ -14,4 +14,6 @@ func TestTheAPIServerAcceptsTheFleetExample(t *testing.T) {
 	}
 	config := read(t, rig.Path("examples", "fleet", "llmlimit.yaml"))
 	apply(t, namespace, manifest(t, config, "istio", "--image", "registry.example.com/llmlimit:v1", "--tls", "api.openai.com"))
+	apply(t, namespace, manifest(t, config, "istio", someImage, "--waypoint=waypoint"))
+	apply(t, namespace, manifest(t, config, "envoy-gateway", someImage))
 }

@@ -24,6 +24,7 @@ func TestTheAPIServerAcceptsEveryManifest(t *testing.T) {
 		"istio --image=https://example.com/llmlimit.wasm " + digest,
 		"istio --image=file:///opt/llmlimit.wasm --install=flag",
 		"istio --waypoint=Service/a,ServiceEntry/b,GatewayClass/istio-waypoint",
+		"istio --tls=01.ai," + strings.Repeat("a", 60) + ".example.com --port=8000 --install=flag",
 		"envoy-gateway",
 		"envoy-gateway --gateway=a --route=b --pull-secret=secret --install=single " + digest,
 		"envoy-gateway --image=https://example.com/llmlimit.wasm " + digest,
@@ -112,12 +113,12 @@ func TestOddTextStaysText(t *testing.T) {
 }
 
 func TestStoredObjectsRunInEnvoy(t *testing.T) {
-	const config = `{tenant: "header:x-team", limits: [{name: daily, match: {model: rationed}, rpd: 1, scope: proxy}]}`
+	const config = `{tenant: "header:x-team", limits: [{name: daily, match: {model: rationed, host: api.openai.com}, rpd: 1, scope: proxy}]}`
 	policy := filepath.Dir(write(t, filepath.Join(t.TempDir(), "mine.rego"), "package llmlimit.custom\n\ndeny := \"Not that one.\" if input.request.model == \"banned\"\n"))
 	image, namespace := push(t, rig.Path("build", "llmlimit"), "llmlimit"), newNamespace(t, "running")
 	installs := map[string]string{"pair": "--install=pair", "traffic": "--traffic-extension", "flag": "--install=flag", "single": "--install=single"}
 	for name, flag := range installs {
-		apply(t, namespace, manifest(t, config, "istio", "--image", image, "--policy", policy, "--name", name, flag))
+		apply(t, namespace, manifest(t, config, "istio", "--image", image, "--policy", policy, "--name", name, "--tls=api.openai.com", flag))
 	}
 	apply(t, namespace, manifest(t, "{}", "istio", "--image", image, "--name=trial", "--shadow"))
 	stored := gjson.Get(run(t, kubectl("get", "-n", namespace, "wasmplugins,trafficextensions,envoyfilters", "-ojson"), ""), "items").Array()
@@ -165,7 +166,12 @@ func TestStoredObjectsRunInEnvoy(t *testing.T) {
 					}
 				}
 				// All share one proxy's data, so this shows that names keep state apart.
-				expect("rationed", "200")
+				// The first call uses the address that the manifest gives out, and must spend the host's limit.
+				first := chat(team, "rationed")
+				first.Host = "llmlimit-api-openai-com." + namespace + ".svc"
+				if got := client.Do(first).Status; got != 200 {
+					t.Errorf("%s: a call to %s gets %d", name, first.Host, got)
+				}
 				expect("rationed", "429 quota local")
 				expect("banned", "403")
 				if name == "single" {
@@ -178,7 +184,7 @@ func TestStoredObjectsRunInEnvoy(t *testing.T) {
 			for _, want := range []string{
 				`llmlimit_used_total{limit="daily",meter="requests",tenant="my-cache_v2.x"} 4`,
 				`llmlimit_calls_total{model="rationed",outcome="ok",provider="openai"} 4`,
-				`llmlimit_info{install="unknown",plugin="running.single-refused",policy="refused",version="` + module.Version() + `"} 1`,
+				`llmlimit_info{install="unknown",plugin="running.single_istio-translated-wasmplugin-refused",policy="refused",version="` + module.Version() + `"} 1`,
 			} {
 				if !rig.Await(func() bool { return slices.Contains(samples(p.Envoy), want) }) {
 					t.Fatalf("the metrics lack %s:\n%s", want, strings.Join(samples(p.Envoy), "\n"))

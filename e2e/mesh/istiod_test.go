@@ -18,7 +18,9 @@ import (
 )
 
 // This file stands in for istiod and its agent. It follows pilot/pkg/model/extensions.go,
-// pkg/wasm/convert.go and tools/packaging/common/envoy_bootstrap.json in Istio 1.31.
+// pkg/wasm/convert.go and tools/packaging/common/envoy_bootstrap.json in Istio 1.31, and
+// was compared with what that version sends. It makes no routes: the tests of the manifest
+// command pin those.
 
 // extension is a filter as ECDS delivers it.
 type extension struct {
@@ -30,6 +32,9 @@ type extension struct {
 }
 
 const extensionType = "type.googleapis.com/envoy.extensions.filters.http."
+
+// translated ends the name of the TrafficExtension that istiod makes of a WasmPlugin.
+const translated = "~istio-translated-wasmplugin"
 
 // allowAll is what the agent sends when it cannot fetch a module that fails open.
 var allowAll = rig.Typed("filters.http.rbac.v3.RBAC", nil)
@@ -54,15 +59,27 @@ func (p *proxy) fetch(url string) rig.Object {
 	return rig.Object{"local": rig.Object{"filename": p.modules[url]}}
 }
 
+// listenerPort is that of the listener that the tests imitate, where applications call a provider.
+const listenerPort = 80
+
+// selectsListener reports whether a list of ports, which may be empty for all, has the listener's.
+func selectsListener(ports gjson.Result) bool {
+	isListeners := func(port gjson.Result) bool { return port.Int() == listenerPort }
+	return len(ports.Array()) == 0 || slices.ContainsFunc(ports.Array(), isListeners)
+}
+
 // chain turns stored objects into filters for an outbound listener, the client's end first.
 func (p *proxy) chain(objects []gjson.Result) (chain []extension) {
 	for _, o := range objects {
 		name := o.Get("metadata.namespace").Str + "." + o.Get("metadata.name").Str
+		if !selectsListener(o.Get("spec.match.0.ports.#.number")) {
+			continue
+		}
 		switch o.Get("kind").Str {
 		case "WasmPlugin":
 			var spec extensions.WasmPlugin
 			must(p.t, protojson.Unmarshal([]byte(o.Get("spec").Raw), &spec))
-			chain = append(chain, p.plugin(name, spec.GetPriority().GetValue(), &extensions.WasmConfig{
+			chain = append(chain, p.plugin(name+translated, spec.GetPriority().GetValue(), &extensions.WasmConfig{
 				Url: spec.Url, PluginConfig: spec.PluginConfig, PluginName: spec.PluginName, FailStrategy: spec.FailStrategy,
 			}))
 		case "TrafficExtension":
@@ -70,7 +87,10 @@ func (p *proxy) chain(objects []gjson.Result) (chain []extension) {
 			must(p.t, protojson.Unmarshal([]byte(o.Get("spec").Raw), &spec))
 			chain = append(chain, p.plugin(name, spec.GetPriority().GetValue(), spec.GetWasm()))
 		case "EnvoyFilter":
-			chain = append(chain, p.patch(o.Get("spec.configPatches")))
+			insertions := o.Get(`spec.configPatches.#(applyTo=="HTTP_FILTER")#`)
+			if len(insertions.Array()) > 0 && selectsListener(insertions.Get("#.match.listener.portNumber")) {
+				chain = append(chain, p.patch(o.Get("spec.configPatches")))
+			}
 		}
 	}
 	slices.SortStableFunc(chain, func(a, b extension) int { return cmp.Compare(b.priority, a.priority) })
@@ -132,7 +152,7 @@ func (p *proxy) start(binary rig.Binary, upstream http.Handler, chains map[strin
 	port := startUpstream(p.t, upstream).Listener.Addr().(*net.TCPAddr).Port
 	var listeners, clusters []rig.Object
 	for name, chain := range chains {
-		l := rig.Listener{Name: name, RetryOn: "connect-failure,refused-stream,unavailable,cancelled,retriable-status-codes"}
+		l := rig.Listener{Name: name, Upgrades: true, RetryOn: "connect-failure,refused-stream,unavailable,cancelled,retriable-status-codes"}
 		for _, e := range chain {
 			source := rig.Object{"resource_api_version": "V3", "path_config_source": rig.Object{"path": p.publish(e)}}
 			l.Filters = append(l.Filters, rig.Object{"name": e.name, "config_discovery": rig.With(e.discovery, rig.Object{"config_source": source})})
@@ -154,8 +174,13 @@ func istioStats(t testing.TB) rig.Object {
 	}
 	tag("cache", `(cache\.(.+?)\.)`)
 	tag("component", `(component\.(.+?)\.)`)
+	tag("tag", `(tag\.(.+?);\.)`)
 	tag("wasm_filter", `(wasm_filter\.(.+?)\.)`)
+	tag("response_code", `_rq(_(\d{3}))$`)
+	tag("response_code_class", `_rq(_(\dxx))$`)
 	tag("authz_enforce_result", `rbac(\.(allowed|denied))`)
+	tag("authz_dry_run_action", `(\.istio_dry_run_(allow|deny)_)`)
+	tag("authz_dry_run_result", `(\.shadow_(allowed|denied))`)
 	// Istio has the first prefix. The others are for the test.
 	patterns := []rig.Object{{"prefix": "wasm"}, {"prefix": "extension_config_discovery"}}
 	return rig.Object{"use_all_default_tags": false, "stats_tags": tags, "stats_matcher": rig.Object{"inclusion_list": rig.Object{"patterns": patterns}}}
