@@ -31,7 +31,9 @@ var manifestTargets = []manifestTarget{{
 	name:  "istio",
 	short: "WasmPlugins for sidecars, a gateway or a waypoint",
 	long: `The filter sees nothing of a call that an application sends over HTTPS. Give --tls
-for each provider, and have applications call http://HOST: the proxy then originates TLS.
+for each provider, and have applications call the address that this command prints, such
+as http://llmlimit-api-openai-com. The proxy then originates TLS. The address
+exists only in the cluster, so a call that misses the proxy fails.
 
 With no proxy named, the filter runs on the outbound calls of a namespace's sidecars.
 Each would count alone, so limits there need fleet or scope: proxy. An egress gateway
@@ -51,7 +53,7 @@ is the better place for limits.`,
 	},
 }, {
 	name:     "envoy-gateway",
-	short:    "An EnvoyExtensionPolicy, and an EnvoyProxy for labels and logs",
+	short:    "An EnvoyExtensionPolicy, and an EnvoyProxy for labels, logs and a fleet",
 	long:     `With no --gateway or --route, the filter runs on every Gateway in the namespace.`,
 	example:  `  llmlimit manifest envoy-gateway --image registry.example.com/llmlimit:v1 --gateway eg --config limits.yaml`,
 	installs: []manifest.Install{manifest.Pair, manifest.Single},
@@ -60,6 +62,7 @@ is the better place for limits.`,
 	name:  "envoy",
 	short: "A whole Envoy configuration, or the parts for your own",
 	example: `  llmlimit manifest envoy --upstream https://api.anthropic.com --config limits.yaml > llm.yaml
+  llmlimit manifest envoy --config limits.yaml --watch filter.yaml > llm.yaml
   llmlimit manifest envoy --fragments --module /etc/envoy/llmlimit.wasm`,
 	installs: []manifest.Install{manifest.Flag, manifest.Pair, manifest.Single},
 	flags:    envoyFlags,
@@ -135,6 +138,11 @@ func (t manifestTarget) command() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if m.Watched != nil {
+			if err := replaceWatched(flags.Lookup("watch").Value.String(), m.Watched, cmd.OutOrStdout()); err != nil {
+				return err
+			}
+		}
 		for _, note := range m.Notes {
 			cmd.PrintErrln("llmlimit:", note)
 		}
@@ -155,6 +163,7 @@ func istioFlags(flags *pflag.FlagSet) manifestWriter {
 	var o manifest.Istio
 	kubernetesFlags(flags, &o.Kubernetes)
 	flags.StringArrayVar(&o.TLSHosts, "tls", nil, "originate TLS to the provider at `HOST[:PORT]`; may be repeated")
+	flags.StringArrayVar(&o.Ports, "port", nil, "on sidecars, see the calls to `PORT`; may be repeated (default: 80 with --tls, else every port)")
 	flags.StringArrayVarP(&o.Selector, "selector", "l", nil, "run on the sidecars of pods with the labels `KEY=VALUE`")
 	flags.StringArrayVar(&o.Gateways, "gateway", nil, "run on the Gateway `NAME`, or on gateway pods with the labels KEY=VALUE")
 	flags.StringArrayVar(&o.Waypoints, "waypoint", nil, "run on the waypoint `NAME`, or on that of Service/NAME or ServiceEntry/NAME")
@@ -169,6 +178,7 @@ func envoyGatewayFlags(flags *pflag.FlagSet) manifestWriter {
 	kubernetesFlags(flags, &o.Kubernetes)
 	flags.StringArrayVar(&o.Gateways, "gateway", nil, "run on the Gateway `NAME`; may be repeated")
 	flags.StringArrayVar(&o.Routes, "route", nil, "run on the HTTPRoute `NAME`; may be repeated")
+	flags.StringVar(&o.RateLimit, "ratelimit", "", "gRPC `HOST:PORT` of the service that fleet names")
 	return func(p manifest.Plugin) (*manifest.Manifest, error) { o.Plugin = p; return o.Manifest() }
 }
 
@@ -180,6 +190,7 @@ func envoyFlags(flags *pflag.FlagSet) manifestWriter {
 	flags.StringVar(&o.Listen, "listen", "127.0.0.1:10000", "`ADDR` for clients")
 	flags.StringVar(&o.Admin, "admin", "127.0.0.1:9901", "`ADDR` of the admin interface, which has the metrics")
 	flags.StringVar(&o.RateLimit, "ratelimit", "", "gRPC `HOST:PORT` of the service that fleet names (default "+manifest.DefaultRateLimit+")")
+	flags.StringVar(&o.Watch, "watch", "", "write the filter's configuration to `FILE`, which Envoy watches; run again to change it with no restart")
 	flags.BoolVar(&o.Fragments, "fragments", false, "print only the filters, the access log and the labels, for a configuration of your own")
 	return func(p manifest.Plugin) (*manifest.Manifest, error) {
 		for _, name := range []string{"upstream", "roots", "listen", "admin", "ratelimit"} {
