@@ -52,6 +52,7 @@ func (c *Call) providerName() string {
 }
 
 // Host returns the request's host in lower case, with no port and no final dot.
+// For an alias it returns the host that the alias stands for.
 func (c *Call) Host() string { return c.host.get(c, findHost) }
 
 func findHost(c *Call) string {
@@ -63,7 +64,12 @@ func findHost(c *Call) string {
 	if colon := strings.LastIndexByte(host, ':'); colon >= 0 && !strings.HasSuffix(host, "]") {
 		host = host[:colon]
 	}
-	return strings.ToLower(strings.TrimSuffix(host, "."))
+	host = strings.ToLower(strings.TrimSuffix(host, "."))
+	firstLabel, _, _ := strings.Cut(host, ".")
+	if actual, isAlias := c.engine.config.HostAliases[firstLabel]; isAlias {
+		return actual
+	}
+	return host
 }
 
 func (c *Call) path() string { return wire.CleanPath(c.Headers.Get(":path")) }
@@ -75,6 +81,8 @@ var (
 		{"connection", "uri_san_peer_certificate"},
 		{"connection", "dns_san_peer_certificate"},
 		{"connection", "subject_peer_certificate"},
+		// An Istio waypoint ends mutual TLS on another listener, which leaves the caller's identity here.
+		{"filter_state", "io.istio.peer_principal"},
 	}
 )
 

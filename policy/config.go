@@ -31,6 +31,8 @@ type Config struct {
 	Provider string
 	// Hosts pins all traffic to the hosts that match a pattern. The provider "none" exempts them.
 	Hosts map[string]string
+	// HostAliases gives the host that a request is really for, by the first label of the host that it names.
+	HostAliases map[string]string
 	// RewriteErrors puts refusals in OpenAI's envelope.
 	RewriteErrors bool
 	// StreamErrors holds a 200 until its first content, so that an early error gets a real status.
@@ -177,6 +179,7 @@ func (c *Config) read(n node) {
 		"limits":        func(n node) { limits = n },
 		"provider":      func(n node) { c.Provider = c.readPin(n) },
 		"hosts":         c.readHosts,
+		"host_aliases":  c.readHostAliases,
 		"errors":        func(n node) { c.RewriteErrors = n.choice("pass", "openai") == 1 },
 		"stream_errors": func(n node) { c.StreamErrors = n.choice("pass", "status") == 1 },
 		"pacing":        c.Pacing.read,

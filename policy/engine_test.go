@@ -64,6 +64,12 @@ func TestTenants(t *testing.T) {
 	}
 }
 
+func TestAWaypointNamesTheCaller(t *testing.T) {
+	e, host := newEngine(t, `{"tenant":"namespace"}`, "")
+	host.properties["io.istio.peer_principal"] = "spiffe://cluster.local/ns/search/sa/default"
+	equal(t, "the tenant", begin(e).Tenant(), "search")
+}
+
 func TestTenantOverrideReachesLaterStages(t *testing.T) {
 	e, host := newEngine(t, `{"tenant":"header:x-team"}`, `
 tenant := "batch" if startswith(data.llmlimit.builtin.tenant, "job-")

@@ -9,6 +9,7 @@ var descriptions = map[string]string{
 	"config.tenant":   "Who is calling: key (the default), header:NAME, claim:NAME, principal or namespace.",
 	".limits":         "Your own limits. A call is admitted by all that match it, or charged to none.",
 	"config.provider": "The provider of every call whose path is an LLM endpoint.",
+	".host_aliases":   "The host that a call is really for, by the first label of the host that it names.",
 	".hosts":          "The provider of all traffic to each host pattern. `none` exempts a host.",
 	".errors":         "`openai` rewrites the body of each refusal into OpenAI's envelope.",
 	".stream_errors":  "`status` holds a 200 until its first content, so that an early error gets a real status.",

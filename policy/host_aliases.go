@@ -1,0 +1,25 @@
+package policy
+
+import (
+	"errors"
+	"strings"
+)
+
+func (c *Config) readHostAliases(n node) {
+	c.HostAliases = map[string]string{}
+	n.entries(cleanKey(aliasLabel), func(label string, value node) { c.HostAliases[label] = value.text(aliasedHost) })
+}
+
+func aliasLabel(text string) (string, error) {
+	if !isWord(text, "-_") {
+		return "", errors.New("must be the first label of a host name, with no dot")
+	}
+	return strings.ToLower(text), nil
+}
+
+func aliasedHost(text string) (string, error) {
+	if !isWord(text, "-_.") {
+		return "", errors.New("must be a host name, with no scheme, port, path or pattern")
+	}
+	return hostPattern(text)
+}
