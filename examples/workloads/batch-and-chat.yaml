@@ -1,7 +1,5 @@
 # A batch job takes all it can get, on the key that a chat service also uses.
-# Give the filter the tenants:
-#
-#   echo 'tenant: header:x-team' | llmlimit simulate batch-and-chat.yaml --config -
+# The filter takes no sides unless a policy gives the chat service a higher priority.
 title: A batch job beside a chat service
 provider:
   dialect: openai

@@ -53,7 +53,7 @@ func median(times []time.Duration) time.Duration {
 
 // harm says how a group is worse off with the filter, or returns "".
 func harm(g *Group, without, with *fate) string {
-	retriesOff := g.Retries != nil && *g.Retries == 0 && !g.Bypass
+	retriesOff := g.Retries != nil && *g.Retries == 0
 	switch before, after := median(without.latencies), median(with.latencies); {
 	case float64(with.served) < 0.97*float64(without.served):
 		return fmt.Sprintf("%d served, against %d", with.served, without.served)
@@ -97,7 +97,8 @@ func harms(t *testing.T, w *Workload, config string, firstSeed, runs uint64) (fo
 		}
 	}
 	for i := range groups {
-		if text := harm(&groups[i], &without[i], &with[i]); text != "" {
+		// What the filter's callers gain of a shared limit, a consumer that bypasses it must lose.
+		if text := harm(&groups[i], &without[i], &with[i]); text != "" && !groups[i].Bypass {
 			found = append(found, groups[i].Name+": "+text)
 		}
 	}
@@ -111,7 +112,11 @@ const retrials = 24
 // TestNeverWorse draws one workload for each kind of upstream. LLMLIMIT_WORKLOADS draws more:
 //
 //	LLMLIMIT_WORKLOADS=1200 go test ./internal/simulate -run NeverWorse -timeout 3h -v | tail -4
-func TestNeverWorse(t *testing.T) {
+func TestNeverWorse(t *testing.T) { checkWorkloads(t, false) }
+
+func TestRecurringBursts(t *testing.T) { checkWorkloads(t, true) }
+
+func checkWorkloads(t *testing.T, bursts bool) {
 	t.Parallel()
 	count, err := strconv.ParseUint(cmp.Or(os.Getenv("LLMLIMIT_WORKLOADS"), strconv.Itoa(len(upstreamKinds))), 10, 32)
 	if err != nil {
@@ -124,7 +129,7 @@ func TestNeverWorse(t *testing.T) {
 	for seed := range count {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			w := randomWorkload(seed)
+			w := randomWorkload(seed, bursts)
 			first := harms(t, w, "", seed, 1)
 			if first == nil {
 				return

@@ -140,8 +140,8 @@ func (d *draft) addInBursts(g Group) {
 }
 
 // randomWorkload returns lasting demand of 50% to 200% from one to three kinds
-// of client. Seeds take the kinds of upstream in turn.
-func randomWorkload(seed uint64) *Workload {
+// of client. Seeds take the kinds of upstream in turn. With bursts, one kind does not come steadily.
+func randomWorkload(seed uint64, bursts bool) *Workload {
 	random := rand.New(rand.NewPCG(seed, 0))
 	d := &draft{Workload: &Workload{}, random: random, perMinute: pick[int64](random, 60, 120, 240, 360), lasts: pick(random, 2*time.Minute, 3*time.Minute)}
 	d.Workers, d.Install = pick(random, 1, 2), pick(random, host.Flag, host.Flag, host.Pair, host.Single)
@@ -165,7 +165,7 @@ func randomWorkload(seed uint64) *Workload {
 			g.Body, g.Fallback = d.marked, g.Name == "retries-off" || random.IntN(2) == 0
 		}
 		d.Title += " " + g.Name
-		if i == groups-1 && random.IntN(5) == 0 {
+		if i == groups-1 && bursts {
 			d.addInBursts(g)
 		} else {
 			d.Callers = append(d.Callers, g)

@@ -208,7 +208,7 @@ func check(t *testing.T, name string, w *Workload, config string, goals ...goal)
 
 func runSeed(t *testing.T, w *Workload, o Options) outcome {
 	t.Helper()
-	with, err := withFilter(t.Context(), w, o)
+	with, err := WithFilter(t.Context(), w, o)
 	if err != nil {
 		t.Fatalf("seed %d: %v", o.Seed, err)
 	}

@@ -24,12 +24,13 @@ func (r *refusal) emptyAt() time.Duration { return r.sentAt + max(r.wait-rounded
 
 // Refused takes in the provider's refusal of a call that was sent.
 func (v *Visit) Refused(verdict *policy.Verdict, limits *wire.Limits, now time.Duration) {
-	switch verdict.Class {
-	case policy.ClassThrottle, policy.ClassAcceleration, policy.ClassOverload:
-	default:
+	if v.sending.number == 0 || verdict.OneRequest || verdict.Class == policy.ClassOversize {
 		return
 	}
-	if v.sending.number == 0 || verdict.OneRequest {
+	if verdict.Class == policy.ClassQuota {
+		if v.spaced(now) { // the rest of a burst may as well learn of it at once
+			v.change(now, func(p *pool) { p.spacing.calm = true })
+		}
 		return
 	}
 	r := refusal{class: verdict.Class, retry: v.attempt() > 0, cost: v.call.Reserved, wait: min(verdict.Wait, longestDebt), figures: readFigures(limits, verdict, &v.call.Reserved)}

@@ -21,6 +21,8 @@ type backlog struct {
 	at, since  time.Duration
 	// burst means that pacing has met one.
 	burst bool
+	// crowdedOut counts the first tries that were refused once the burst was over.
+	crowdedOut int32
 }
 
 // arrive adds a new call, and reports whether the demand is lasting.
@@ -36,7 +38,7 @@ func (b *backlog) arrive(cost float64, e *estimate, now time.Duration) (lasting 
 	b.peak = max(b.peak, b.size)
 	age := now - b.since
 	steep := b.size > burstLoad*rate*max(age, time.Second).Seconds()
-	b.burst = b.burst || steep && b.size >= 2*leastBurst*e.typical
+	b.burst = b.burst || steep && b.size >= largeBurst*e.typical
 	switch {
 	case b.size < b.peak:
 		return false

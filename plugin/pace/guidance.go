@@ -34,7 +34,7 @@ type Guidance struct {
 func (v *Visit) Guide(wait Wait, now time.Duration) Guidance {
 	v.read(now)
 	p, h := &v.pool, &v.pool.history
-	pacing, bursting := p.pacing(now), h.traffic.bursting()
+	pacing, bursting := p.pacing(now), h.traffic.bursting(largeBurst)
 	busy := h.traffic.acceptedRate(now) >= busyRate
 	learned := v.learnedPatience(now)
 	if p.aside(now) || learned > 0 || !pacing && !bursting && h.frequent() {

@@ -119,6 +119,9 @@ func (h *history) refusingFor(now time.Duration) time.Duration {
 	return now - h.refusingSince
 }
 
+// scattered reports whether refusals and acceptances alternate, as they do by chance. Against a limit, refusals come in a few runs.
+func (h *history) scattered() bool { return bits.OnesCount64(h.refused&^(h.refused<<1)) > 10 }
+
 // troubled reports whether a call has been refused in the last minute.
 func (h *history) troubled(now time.Duration) bool {
 	return h.refusedAt != 0 && now-h.refusedAt < time.Minute

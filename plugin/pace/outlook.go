@@ -7,11 +7,9 @@ import (
 	"github.com/llmlimit/llmlimit/policy"
 )
 
-const (
-	// promptWait is the longest hold of a first try that its SDK may repeat. With a refusal's
-	// round trip, an application that has turned retries off learns of a failure within a second.
-	promptWait = 900 * time.Millisecond
-)
+// promptWait is the longest hold of a first try that its SDK may repeat. With a refusal's
+// round trip, an application that has turned retries off learns of a failure within a second.
+const promptWait = 900 * time.Millisecond
 
 // steerable reports whether the client is known to retry when a header tells it to.
 func (v *Visit) steerable() bool {
@@ -60,7 +58,7 @@ func (v *Visit) outlook(now time.Duration) gate.Outlook {
 		o.Line, o.Wait, o.MaxHold = v.requestID(), v.retry.notBefore-now, hold // nobody else queues behind it
 	case pacing:
 		v.pace(&o, hold, now)
-		// A caller with a deadline of its own may not live to see an appointment.
+		// The filter refuses only a call that will come back, unless the operator's priorities require it.
 		o.Advisory = !v.pool.probes.confirmed() || !v.pool.ranked(now) && (learned > 0 || v.stake() != aRetry || !v.steerable())
 	case v.spaced(now):
 		s := &v.pool.spacing
@@ -72,44 +70,62 @@ func (v *Visit) outlook(now time.Duration) gate.Outlook {
 // pace fills in the outlook of a call that meets the estimate.
 func (v *Visit) pace(o *gate.Outlook, hold, now time.Duration) {
 	p, e := &v.pool, &v.pool.estimate
-	stake, firstTry, cost := v.stake(), v.attempt() == 0, e.costOf(&v.call.Reserved)
-	fitsIn, probeIn := e.wait(cost, now), p.probes.due(stake)-now
-	if p.ranked(now) && int64(v.call.Priority) > p.lowest { // there are better calls to risk
-		probeIn = max(probeIn, p.probes.nextCostly-now)
-	}
-	if stake == aRetry && now < p.clearAt { // on the way, it must not pass a last retry and take its room
-		fitsIn, probeIn = max(fitsIn, p.clearAt-now), max(probeIn, p.clearAt-now)
-	}
-	if fitsIn > 0 && probeIn <= 0 || firstTry && !v.delayed && v.futileToHold(now) {
+	firstTry, cost := v.attempt() == 0, e.costOf(&v.call.Reserved)
+	fitsIn, probeIn := v.times(cost, now)
+	goesAsProbe := fitsIn > 0 && probeIn <= 0
+	if goesAsProbe || firstTry && !v.delayed && v.futileToHold(now) {
 		return
 	}
-	o.Wait, o.Span, o.MaxHold = fitsIn, e.refillTime(cost), hold
-	if stake == lastRetry || stake == onlyTry && now-v.call.Arrived > promptWait {
-		// Accepted probes were not charged, and may have used the margin.
-		o.Wait += e.margin() + time.Duration(min(p.probes.run, safeRun))*e.callTime()
-	}
-	if v.delayed {
+	o.Wait, o.Span, o.MaxHold = fitsIn+v.margin(now), e.refillTime(cost), hold
+	if v.delayed { // it must be looked at again when a probe falls due
 		o.Wait = min(o.Wait, max(probeIn, min(fitsIn, 0)))
-	}
-	if firstTry && v.steerable() {
-		o.MaxHold = min(hold, promptWait)
 	}
 	if firstTry {
 		o.Overtake = promptWait
 	}
+	if firstTry && v.steerable() {
+		o.MaxHold = min(hold, promptWait)
+	}
 	if e.overloaded {
 		o.Class = policy.ClassOverload
 	}
-	switch {
-	case e.measured && p.probes.run < safeRun:
-	case !firstTry || v.delayed || !e.accepting:
-		o.Guess = true
-	case stake == onlyTry:
+	if e.measured && p.probes.run < safeRun {
+		return
+	}
+	// The rate may be far too low. A call that has chosen to wait is not turned away by it.
+	o.Guess = !firstTry || v.delayed || !e.accepting
+	if !o.Guess && v.stake() == onlyTry {
 		o.Span = e.refillTime(cost / e.hope())
 	}
 }
 
-// futileToHold reports whether a first try would have to wait too long even with nobody before it.
+// times returns how long until the call fits the estimate, and until it may go as a probe.
+func (v *Visit) times(cost float64, now time.Duration) (fitsIn, probeIn time.Duration) {
+	p, stake := &v.pool, v.stake()
+	fitsIn, probeIn = p.estimate.wait(cost, now), p.probes.due(stake)-now
+	if p.ranked(now) && int64(v.call.Priority) > p.lowest { // there are better calls to risk
+		probeIn = max(probeIn, p.probes.nextCostly-now)
+	}
+	if stake == aRetry && now < p.clearAt { // on the way, it could pass a last retry and take its room
+		return max(fitsIn, p.clearAt-now), max(probeIn, p.clearAt-now)
+	}
+	return fitsIn, probeIn
+}
+
+// margin is the further wait of a call that has waited already and has no try left
+// after this one, and of a call that must leave room for those of higher priority.
+func (v *Visit) margin(now time.Duration) time.Duration {
+	stake, e := v.stake(), &v.pool.estimate
+	lastChance := stake == lastRetry || stake == onlyTry && now-v.call.Arrived > promptWait
+	yields := v.pool.ranked(now) && int64(v.call.Priority) <= v.pool.lowest
+	if !lastChance && !yields {
+		return 0
+	}
+	// Accepted probes were not charged, and may have used the usual margin.
+	return e.margin() + time.Duration(min(v.pool.probes.run, safeRun))*e.callTime()
+}
+
+// futileToHold reports whether a first try gains too little by a hold, or the evidence for one is too weak.
 // It then goes upstream as it would with no filter, and gets the provider's own answer.
 func (v *Visit) futileToHold(now time.Duration) bool {
 	e := &v.pool.estimate

@@ -1,6 +1,10 @@
 package pace
 
-import "time"
+import (
+	"time"
+
+	"github.com/llmlimit/llmlimit/plugin/wire"
+)
 
 const (
 	// idleAfter ends pacing once this much refill has gone unused.
@@ -67,7 +71,8 @@ func (p *pool) noteAnswerTime(took time.Duration) {
 // against a limit that is not understood it can leave capacity unused.
 func (p *pool) worthPacing(now time.Duration) bool {
 	e := &p.estimate
-	return p.backlog.burst || p.ranked(now) || e.outage() || e.lossless()
+	harmlessBurst := p.backlog.burst && p.backlog.crowdedOut < leastRun
+	return harmlessBurst || p.ranked(now) || e.outage() || e.lossless()
 }
 
 // stop ends pacing.
@@ -94,6 +99,13 @@ func (p *pool) refused(r *refusal, now time.Duration) {
 	case p.estimate.startedAt != 0:
 		p.estimate.refused(r, newWave, now)
 		p.probes.refused(r, &p.estimate, newWave, now)
+		if !r.retry && now-p.estimate.startedAt > briefly && !p.history.traffic.bursting(smallBurst) {
+			p.backlog.crowdedOut++
+		}
+		// By a new wave the earlier refusals are all back. A limit on tokens scatters them too, by size.
+		if newWave && p.history.scattered() && p.estimate.meter == wire.MeterRequests {
+			p.backlog.burst = false
+		}
 		if !p.worthPacing(now) {
 			p.stepAside(now)
 		}
@@ -104,7 +116,7 @@ func (p *pool) refused(r *refusal, now time.Duration) {
 	case p.history.corroborates(r, now), p.ranked(now) && p.history.recent() >= 2*leastRun:
 		p.estimate.start(r, p.history.traffic.acceptedRate(now), now)
 		p.probes.start(r, &p.estimate, p.history.runAround(r.number), p.history.settleTime(), now)
-		p.backlog = backlog{since: now, at: now, burst: p.history.traffic.bursting()}
+		p.backlog = backlog{since: now, at: now, burst: p.history.traffic.bursting(smallBurst)}
 		if !p.worthPacing(now) {
 			p.stop()
 		}

@@ -47,12 +47,9 @@ func (p *probes) heedFigures(r *refusal) {
 
 func (p *probes) confirmed() bool { return p.trust >= trusted }
 
-// costly reports whether a probe with this stake would probably be a call lost.
-func (p *probes) costly(s stake) bool { return s == lastRetry || s == onlyTry && p.confirmed() }
-
 // due returns when a call may go as a probe.
 func (p *probes) due(s stake) time.Duration {
-	if p.costly(s) {
+	if s == lastRetry || s == onlyTry && p.confirmed() {
 		return max(p.next, p.nextCostly)
 	}
 	return p.next
@@ -63,7 +60,7 @@ func (p *probes) sendEarly(s stake, settleTime, now time.Duration) {
 	if now >= p.due(s) {
 		p.run++
 		speed := p.run
-		if p.costly(s) { // no more than one is then on its way when a refusal comes back
+		if s != aRetry { // no more than one is then on its way when a refusal comes back
 			speed = min(speed, 3)
 		}
 		const tick = 2 * time.Millisecond // held calls leave on ticks, so several may be due at once

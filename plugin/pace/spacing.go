@@ -15,7 +15,7 @@ const (
 // refusals are back before the rest has left. Each refusal is a failed call to such an SDK.
 type spacing struct {
 	gap, next time.Duration
-	// calm means that the latest answer was a success, and showed no want of room.
+	// calm means that the latest answer showed no want of room, so no call need be spaced.
 	calm bool
 }
 

@@ -5,8 +5,8 @@ import "time"
 const (
 	// The times over which calls are counted, for the present and for the recent past.
 	shortMemory, longMemory = time.Second, 5 * time.Second
-	// A burst is at least this many calls in a second, at burstLoad times the recent rate.
-	leastBurst, burstLoad = 6, 2
+	// A burst comes at burstLoad times the usual rate. Steady traffic that has just begun can pass for a small one.
+	burstLoad, smallBurst, largeBurst = 2, 6, 12
 	// busyRate, in calls a second, means that a call or two have been accepted in the last few seconds.
 	busyRate = 0.3
 )
@@ -34,7 +34,7 @@ func (t *traffic) acceptedRate(now time.Duration) float64 {
 	return float64(faded(t.accepted, longMemory, now-t.at)) / longMemory.Seconds()
 }
 
-// bursting reports whether the latest call was part of a burst.
-func (t *traffic) bursting() bool {
-	return t.present >= leastBurst && t.present/float32(shortMemory) >= burstLoad*t.recent/float32(longMemory)
+// bursting reports whether the latest call was part of a burst of so many or more.
+func (t *traffic) bursting(calls float32) bool {
+	return t.present >= calls && t.present/float32(shortMemory) >= burstLoad*t.recent/float32(longMemory)
 }
