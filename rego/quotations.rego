@@ -38,7 +38,7 @@ own_words(status, words) := before_other_speaker(words) if {
 	status in tables.echoing_statuses # marks.rego trusts only the opening of these
 } else := unquoted(status, before_other_speaker(without_relay(status, words))) if {
 	about_account(status)
-} else := before_free_text(unquoted(status, before_other_speaker(without_relay(status, words))))
+} else := before_free_text(before_next_sentence(unquoted(status, before_other_speaker(without_relay(status, words)))))
 
 about_account(status) if tables.statuses[status]
 
@@ -78,6 +78,16 @@ before_other_speaker(words) := concat(": ", array.slice(parts, 0, first + 1)) if
 		sentence := last_sentence(part)
 		some speaker in other_speakers
 		contains(sentence, speaker)
+	})
+} else := words
+
+# A server that has failed may pass a tool's words on with no colon, as in "tool call failed - insufficient balance".
+before_next_sentence(words) := concat(". ", array.slice(parts, 0, first + 1)) if {
+	parts := split(strings.replace_n({" - ": ". ", " – ": ". ", " — ": ". ", " <": ". ", "; ": ". ", " (": ". ", " [": ". "}, words), ". ")
+	first := min({i |
+		some i, part in lead_ins(parts)
+		some speaker in other_speakers
+		contains(concat("", [" ", part]), speaker)
 	})
 } else := words
 

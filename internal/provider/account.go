@@ -165,6 +165,13 @@ func (a *account) admit(cost costs, r Ramp) {
 	a.lastCall = a.now
 }
 
+func (a *account) forgiveDebt() {
+	for m := range a.buckets {
+		b := &a.buckets[m]
+		b.charge(min(b.size-b.used, 0))
+	}
+}
+
 // chargeRefusal takes a request for a refused attempt, but runs up no debt.
 func (a *account) chargeRefusal() {
 	for _, m := range []meter{requests, burst} {

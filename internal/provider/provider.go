@@ -167,6 +167,9 @@ func (p *Provider) decide(c *call, rules dialect, header http.Header) (Record, *
 		record.Finished, record.OutputTokens = c.at.Add(c.shape.Latency+c.shape.Generation), c.output
 		record.Cost = Cost{1, int64(final[tokens]), int64(final[inputTokens]), int64(final[outputTokens])}
 		a.admit(arrival, p.config.Ramp)
+		if p.config.Soft {
+			a.forgiveDebt()
+		}
 		p.schedule(settlement{record.Finished, a, final.minus(arrival)})
 		if p.credit > 0 {
 			p.credit--

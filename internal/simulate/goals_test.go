@@ -73,6 +73,9 @@ func TestGoalBurst(t *testing.T) {
 	check(t, "anthropic-rpm", setting{dialect: provider.Anthropic, byRequests: true}.workload(nearlyEmpty, burst(20)), "", goals...)
 	// A probe that is refused goes to the back on its last try, and there the line outlasts its hold.
 	check(t, "longer-than-a-hold", spread[0].workload(nearlyEmpty, burst(60)), "", succeeded(0.98), nearIdeal, fewAfterFirstWave)
+	check(t, "timeout-of-30s", spread[0].workload(nearlyEmpty, Group{Burst: 120, For: time.Second, Timeout: 30 * time.Second}), "", succeeded(0.98))
+	cancelled := Group{Name: "cancelled", Burst: 1, Start: 100 * time.Millisecond, GiveUp: 1500 * time.Millisecond}
+	check(t, "one-caller-cancels", spread[0].workload(nearlyEmpty, Group{Name: "burst", Burst: 120, For: time.Second}, cancelled), "", succeeded(0.95, "burst"))
 	check(t, "appointments-alone", spread[0].workload(nearlyEmpty, burst(20)), "pacing: {max_hold: 0}", succeeded(0.9))
 }
 

@@ -33,6 +33,8 @@ type advice struct {
 	whole time.Duration
 	// tell is the wait for this try: less than whole if the client would not obey that.
 	tell time.Duration
+	// retryAfter, if not 0, is the least that the retry-after header may say.
+	retryAfter time.Duration
 }
 
 // adviseByProvider works out the advice on an error of the provider's. It must
@@ -43,9 +45,9 @@ func (c *call) adviseByProvider(now time.Duration) {
 	if !client.Known() || client.MaxWait == 0 || client.Retries == 0 {
 		longest = bucket.Forever // the application may read the wait itself
 	}
+	waits := wire.ParseWaits(c.responseHeaders, c.host.Now())
 	var guidance pace.Guidance
 	if c.paced && v.Retry && !v.WaitIsOverride && !c.retriedByProxy {
-		waits := wire.ParseWaits(c.responseHeaders, c.host.Now())
 		inHeader := waits.RetryAfter > 0 || waits.RetryAfterMs > 0
 		guidance = c.visit.Guide(pace.Wait{Length: v.Wait, Heeded: inHeader && v.Wait <= longest, AboveCap: v.Wait > longest}, now)
 	}
@@ -55,6 +57,9 @@ func (c *call) adviseByProvider(now time.Duration) {
 		return
 	}
 	c.advise(&guidance.Booking, min(v.Backoff, cmp.Or(guidance.Backoff, v.Backoff)), longest, now)
+	if !client.Known() && !v.WaitIsOverride {
+		c.advice.retryAfter = waits.RetryAfter
+	}
 }
 
 // longestWait is the most that the client is asked to wait in one go.
@@ -170,7 +175,7 @@ func (c *call) annotate(e editor, source string) {
 	case a.retry:
 		// Some clients retry only if retry-after is there, and others read only milliseconds.
 		e.set("x-should-retry", "true")
-		e.set("retry-after-ms", milliseconds(a.tell))
+		e.set("retry-after-ms", milliseconds(max(a.tell, a.retryAfter)))
 		e.set("retry-after", seconds(a.tell))
 		e.remove("x-ms-retry-after-ms")
 		if c.facts.Client().Envelope == wire.EnvelopeAWS || c.demand.Endpoint.Envelope() == wire.EnvelopeAWS {

@@ -62,7 +62,6 @@ func (v *Visit) Accepted(limits *wire.Limits, now time.Duration) {
 	}
 	v.read(now)
 	v.change(now, func(p *pool) {
-		p.noteAnswerTime(now - v.sending.sentAt)
 		if known && room > ampleShare {
 			p.history.roomAt = max(p.history.roomAt, v.sending.sentAt)
 		}
@@ -70,24 +69,10 @@ func (v *Visit) Accepted(limits *wire.Limits, now time.Duration) {
 			return // the refusal is the later news
 		}
 		p.spacing.calm = calm
-		if p.pacing(now) {
-			v.heedRoom(p, limits, now)
+		if p.pacing(now) && p.estimate.evidence == showsSpentMinute && room > ampleShare && limits[p.estimate.meter].Remaining > largeBurst*int64(p.estimate.typical) {
+			p.stepAside(now) // a window has ended, or the refusals were one backend's
 		}
 	})
-}
-
-// heedRoom tests an estimate at once if the provider's figures show far more room than it allows for.
-func (v *Visit) heedRoom(p *pool, limits *wire.Limits, now time.Duration) {
-	e := &p.estimate
-	r := &limits[e.meter]
-	spare := float64(r.Remaining - r.Rounding/2)
-	if e.evidence == showsSpentMinute && ample(limits) && spare > 8*e.typical {
-		p.stepAside(now) // a window has ended, or the refusals were one backend's
-		return
-	}
-	if p.probes.run == 0 && e.evidence == showsSpentMinute && stated(limits, e.meter) && spare > 4*e.typical+e.rate*e.margin().Seconds() {
-		p.probes.invite(now)
-	}
 }
 
 // Named takes in the organisation that an answer names, whose accounts share a pool.

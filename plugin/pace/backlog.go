@@ -1,6 +1,9 @@
 package pace
 
-import "time"
+import (
+	"math/bits"
+	"time"
+)
 
 const (
 	// A backlog that still grows after this long is overdemand.
@@ -19,6 +22,8 @@ type backlog struct {
 	// size is in the estimate's units, as of at. It has been above 0 since since, and at most peak.
 	size, peak float64
 	at, since  time.Duration
+	// stakes has a bit for each stake with which new calls have come.
+	stakes uint8
 	// burst means that pacing has met one.
 	burst bool
 	// crowdedOut counts the first tries that were refused once the burst was over.
@@ -26,7 +31,7 @@ type backlog struct {
 }
 
 // arrive adds a new call, and reports whether the demand is lasting.
-func (b *backlog) arrive(cost float64, e *estimate, now time.Duration) (lasting bool) {
+func (b *backlog) arrive(cost float64, s stake, e *estimate, now time.Duration) (lasting bool) {
 	rate := e.rate * e.hope()
 	if !e.closed(now) {
 		b.size -= fullLoad * rate * max(now-b.at, 0).Seconds()
@@ -36,6 +41,7 @@ func (b *backlog) arrive(cost float64, e *estimate, now time.Duration) (lasting 
 	}
 	b.size, b.at = b.size+cost, now
 	b.peak = max(b.peak, b.size)
+	b.stakes |= 1 << s
 	age := now - b.since
 	steep := b.size > burstLoad*rate*max(age, time.Second).Seconds()
 	b.burst = b.burst || steep && b.size >= largeBurst*e.typical
@@ -45,7 +51,8 @@ func (b *backlog) arrive(cost float64, e *estimate, now time.Duration) (lasting 
 	case age > overdemandAfter, age > longestBurst && b.size > rate*largestBacklog.Seconds():
 		return true
 	}
-	// Pacing can waste capacity where it is not lossless, and calls that wait for the next window take
-	// others' places in it. Only a burst or an outage is worth that.
-	return (!e.lossless() || e.closed(now)) && !e.outage() && age > briefly && !steep
+	// Pacing can waste capacity where it is not lossless. Calls that wait for the next window take others'
+	// places in it, and clients that retry lose their edge over those that do not. Only a burst or an outage is worth that.
+	risky := !e.lossless() || e.closed(now) || bits.OnesCount8(b.stakes) > 1
+	return risky && !e.outage() && age > briefly && !steep
 }

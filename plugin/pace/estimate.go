@@ -14,6 +14,8 @@ const (
 	measuredCalls = 8
 	// A measurement starts afresh once it spans this long, so that it follows a change.
 	measureFor = 10 * time.Second
+	// longestOutage is how long retries wait for an overloaded provider that accepts nothing.
+	longestOutage = 8 * time.Second
 	// longestDebt bounds the harm of one absurd wait.
 	longestDebt = 10 * time.Minute
 )
@@ -27,8 +29,6 @@ type estimate struct {
 	startedAt time.Duration
 	// paid is the time up to which the refill has been used.
 	paid time.Duration
-	// idle is the time since first in which there was room and no call to take it. sentAt is the latest call's.
-	idle, sentAt time.Duration
 	// rate is in units a second. It is prior, unless the measurement rules that out.
 	rate, prior float64
 	// typical is the mean cost of a call.
@@ -55,7 +55,7 @@ type emptyMark struct {
 
 // start begins with the rate that the provider states, or else that of recent calls.
 func (e *estimate) start(r *refusal, callRate float64, now time.Duration) {
-	*e = estimate{startedAt: now, sentAt: now, meter: r.figures.meter, prior: r.figures.rate, accepting: r.figures.rate > 0, evidence: r.figures.evidence, stated: r.figures.rate}
+	*e = estimate{startedAt: now, meter: r.figures.meter, prior: r.figures.rate, accepting: r.figures.rate > 0, evidence: r.figures.evidence, stated: r.figures.rate}
 	e.typical = e.costOf(&r.cost)
 	// Calls have been accepted far faster than the limit allows, so it may be one for each second.
 	if callRate*e.typical > 4*e.stated*e.hope() {
@@ -86,6 +86,21 @@ func (e *estimate) margin() time.Duration { return 300*time.Millisecond + e.call
 // closed reports whether the provider takes nothing for now, as in an outage or at the end of a fixed window.
 func (e *estimate) closed(now time.Duration) bool { return !e.accepting || e.paid-now > promptWait }
 
+// shut reports a long wait that the provider has stated. Each caller then does best to be told it by the provider.
+func (e *estimate) shut(now time.Duration) bool { return e.paid-now > 3*roundedWait }
+
+// barren reports that nothing has been accepted for so long that it is the calls that are refused, and not their rate.
+func (e *estimate) barren(now time.Duration) bool {
+	patience := briefly
+	switch {
+	case e.overloaded:
+		patience = longestOutage
+	case e.stated > 0:
+		patience = max(patience, time.Duration(2*e.typical/e.stated*float64(time.Second)))
+	}
+	return e.sent-e.unsent < e.typical/2 && now-e.startedAt > patience
+}
+
 // outage reports an overload in which next to nothing has been accepted. A refusal that is late looks like an acceptance.
 func (e *estimate) outage() bool { return e.overloaded && e.last.accepted < 3*e.typical }
 
@@ -94,6 +109,9 @@ func (e *estimate) outage() bool { return e.overloaded && e.last.accepted < 3*e.
 func (e *estimate) lossless() bool {
 	return e.evidence == showsSpentMinute && (!e.measured || e.rate > 0.75*e.stated)
 }
+
+// quick reports whether room for a call comes within the time that a first try can be held.
+func (e *estimate) quick() bool { return e.refillTime(e.typical/e.hope()) <= promptWait }
 
 // hope is how many times faster than its rate the provider may well be. A stated limit on input alone can exempt what is cached.
 func (e *estimate) hope() float64 {
@@ -110,12 +128,10 @@ func (e *estimate) wait(cost float64, now time.Duration) time.Duration {
 
 // send counts a call, and returns the total. One that goes ahead of its time
 // is not charged: if it is accepted, it has used room that the estimate lacks.
-func (e *estimate) send(cost float64, early bool, now time.Duration) (sent float64) {
+func (e *estimate) send(cost float64, early bool) (sent float64) {
 	if !early {
 		e.paid += e.refillTime(cost)
-		e.idle += max(min(now-e.paid, now-e.sentAt), 0)
 	}
-	e.sentAt = now
 	e.sent += cost
 	e.typical += (cost - e.typical) / 8
 	return e.sent
@@ -125,7 +141,7 @@ func (e *estimate) send(cost float64, early bool, now time.Duration) (sent float
 func (e *estimate) refused(r *refusal, newWave bool, now time.Duration) {
 	if r.pacedSince == e.startedAt {
 		if newWave && e.measured && e.last.at-e.first.at > measureFor {
-			e.first, e.prior, e.idle = e.last, e.rate, 0
+			e.first, e.prior = e.last, e.rate
 		}
 		e.unsent += e.costOf(&r.cost)
 		if r.sent > e.last.sent { // refusals come back in any order
@@ -143,8 +159,6 @@ func (e *estimate) measure(r *refusal) {
 	// A limit for each second lets a second's worth through in an instant.
 	least := (accepted - oneCall) / max(elapsed, time.Second).Seconds()
 	e.rate = max(e.prior, least)
-	// A provider that keeps no unused refill could have accepted more, had it been asked.
-	elapsed -= e.idle
 	if r.wait > roundedWait || e.measured && e.evidence < showsSpentMinute {
 		elapsed -= roundedWait
 	}

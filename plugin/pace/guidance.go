@@ -37,8 +37,8 @@ func (v *Visit) Guide(wait Wait, now time.Duration) Guidance {
 	pacing, bursting := p.pacing(now), h.traffic.bursting(largeBurst)
 	busy := h.traffic.acceptedRate(now) >= busyRate
 	learned := v.learnedPatience(now)
-	if p.aside(now) || learned > 0 || !pacing && !bursting && h.frequent() {
-		// The demand is lasting, or the caller may have a deadline that it would not live to see an appointment within.
+	if p.aside(now) || learned.proven() || !pacing && !bursting && h.frequent() {
+		// The demand is lasting, or the caller has a deadline, which may not allow for a longer wait.
 		return Guidance{AsSent: !wait.Heeded}
 	}
 	g := Guidance{Booking: v.booking(now)}
@@ -49,10 +49,9 @@ func (v *Visit) Guide(wait Wait, now time.Duration) Guidance {
 	case wait.Heeded:
 	case wait.Length > 2*roundedWait && !wait.AboveCap && !bursting && h.refusingFor(now) > time.Second:
 		g.AsSent = true // calls that waited for the next window would take others' places in it
-	case pacing:
-	case wait.Length > ownBackoff && h.sporadic(now), wait.AboveCap && busy && h.recent() <= 1:
+	case wait.AboveCap && busy, !pacing && wait.Length > ownBackoff && h.sporadic(now):
 		g.AsSent = true // the next try may well meet a backend that accepts it
-	case wait.Length == 0 && busy && h.recent() > 1 && v.client().HidesRetries:
+	case !pacing && wait.Length == 0 && busy && h.recent() > 1 && v.client().HidesRetries:
 		g.AsSent = true // the client knows which try it is on, and how far to back off
 	}
 	return g
@@ -63,9 +62,9 @@ func (v *Visit) booking(now time.Duration) gate.Booking {
 	e := &v.pool.estimate
 	o := gate.Outlook{
 		Line:    v.pacer.space.Hash(v.poolID).Number(int64(v.call.Priority)).ID(),
-		MaxHold: v.holdWithin(v.client().Timeout),
+		MaxHold: v.longestHold(v.learnedPatience(now)),
 	}
-	if v.pool.pacing(now) && e.accepting {
+	if v.pool.pacing(now) && e.accepting && !e.shut(now) {
 		o.Span = e.refillTime(e.costOf(&v.call.Reserved))
 	}
 	// An appointment cannot be taken back, so a rate that is only stated is not relied on where a hold can do the job.

@@ -49,9 +49,9 @@ func (v *Visit) outlook(now time.Duration) gate.Outlook {
 		return o
 	}
 	learned := v.learnedPatience(now)
-	hold := min(v.holdWithin(v.client().Timeout), v.holdWithin(learned))
+	hold := v.longestHold(learned)
 	switch {
-	case v.delayed && learned > 0 && now-v.call.Arrived > max(learned-v.pool.answerTime, hold+promptWait):
+	case v.delayed && learned.proven() && now-v.call.Arrived > hold+promptWait:
 		// The caller would hang up before its answer, which would still be paid for.
 		o.Wait, o.Guess = time.Second, true
 	case now < v.retry.notBefore:
@@ -59,7 +59,7 @@ func (v *Visit) outlook(now time.Duration) gate.Outlook {
 	case pacing:
 		v.pace(&o, hold, now)
 		// The filter refuses only a call that will come back, unless the operator's priorities require it.
-		o.Advisory = !v.pool.probes.confirmed() || !v.pool.ranked(now) && (learned > 0 || v.stake() != aRetry || !v.steerable())
+		o.Advisory = !v.pool.probes.confirmed() || !v.pool.ranked(now) && (learned.proven() || v.stake() != aRetry || !v.steerable())
 	case v.spaced(now):
 		s := &v.pool.spacing
 		o.Wait, o.Span, o.MaxHold, o.Guess, o.Advisory = s.next-now, s.gap, hold, true, true
@@ -73,7 +73,7 @@ func (v *Visit) pace(o *gate.Outlook, hold, now time.Duration) {
 	firstTry, cost := v.attempt() == 0, e.costOf(&v.call.Reserved)
 	fitsIn, probeIn := v.times(cost, now)
 	goesAsProbe := fitsIn > 0 && probeIn <= 0
-	if goesAsProbe || firstTry && !v.delayed && v.futileToHold(now) {
+	if goesAsProbe || e.shut(now) || firstTry && v.futileToHold(now) {
 		return
 	}
 	o.Wait, o.Span, o.MaxHold = fitsIn+v.margin(now), e.refillTime(cost), hold
@@ -92,8 +92,8 @@ func (v *Visit) pace(o *gate.Outlook, hold, now time.Duration) {
 	if e.measured && p.probes.run < safeRun {
 		return
 	}
-	// The rate may be far too low. A call that has chosen to wait is not turned away by it.
-	o.Guess = !firstTry || v.delayed || !e.accepting
+	// The rate may be far too low. A call that has chosen to wait is not turned away by it, and nor is any while probes get through.
+	o.Guess = !firstTry || v.delayed || v.steerable() && p.probes.run > 0
 	if !o.Guess && v.stake() == onlyTry {
 		o.Span = e.refillTime(cost / e.hope())
 	}
@@ -103,22 +103,16 @@ func (v *Visit) pace(o *gate.Outlook, hold, now time.Duration) {
 func (v *Visit) times(cost float64, now time.Duration) (fitsIn, probeIn time.Duration) {
 	p, stake := &v.pool, v.stake()
 	fitsIn, probeIn = p.estimate.wait(cost, now), p.probes.due(stake)-now
-	if p.ranked(now) && int64(v.call.Priority) > p.lowest { // there are better calls to risk
-		probeIn = max(probeIn, p.probes.nextCostly-now)
-	}
 	if stake == aRetry && now < p.clearAt { // on the way, it could pass a last retry and take its room
 		return max(fitsIn, p.clearAt-now), max(probeIn, p.clearAt-now)
 	}
 	return fitsIn, probeIn
 }
 
-// margin is the further wait of a call that has waited already and has no try left
-// after this one, and of a call that must leave room for those of higher priority.
+// margin is the further wait of a call that has waited already, and has no try left after this one.
 func (v *Visit) margin(now time.Duration) time.Duration {
 	stake, e := v.stake(), &v.pool.estimate
-	lastChance := stake == lastRetry || stake == onlyTry && now-v.call.Arrived > promptWait
-	yields := v.pool.ranked(now) && int64(v.call.Priority) <= v.pool.lowest
-	if !lastChance && !yields {
+	if stake == aRetry || stake == onlyTry && now-v.call.Arrived <= promptWait {
 		return 0
 	}
 	// Accepted probes were not charged, and may have used the usual margin.
@@ -129,14 +123,13 @@ func (v *Visit) margin(now time.Duration) time.Duration {
 // It then goes upstream as it would with no filter, and gets the provider's own answer.
 func (v *Visit) futileToHold(now time.Duration) bool {
 	e := &v.pool.estimate
-	if !v.steerable() {
-		// Where steady demand has used a window up, calls that waited for the next would take others' places in it.
-		return !v.pool.backlog.burst && !e.overloaded && e.closed(now)
+	switch {
+	case !e.accepting:
+		return true
+	case !v.steerable(), v.delayed, v.pool.ranked(now):
+		return false
 	}
-	if v.pool.ranked(now) {
-		return !e.accepting
-	}
-	return e.evidence < showsLimit || !e.accepting || max(e.paid-now, 0)+e.refillTime(e.typical/e.hope()) > promptWait
+	return e.evidence < showsLimit || e.closed(now) || !e.quick()
 }
 
 // Explain implements gate.Gate.

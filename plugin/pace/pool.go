@@ -28,11 +28,9 @@ type pool struct {
 	asideUntil time.Duration
 	// clearAt is when the latest call to go on its last retry will have reached the provider.
 	clearAt time.Duration
-	// answerTime is about the longest that recent calls took to be answered.
-	answerTime time.Duration
-	// priority is the latest call's, and lowest the least since calls began to differ.
-	priority, lowest int64
-	rankedUntil      time.Duration
+	// priority is the latest call's.
+	priority    int64
+	rankedUntil time.Duration
 }
 
 // pacing reports whether calls may have to wait.
@@ -53,26 +51,21 @@ func (p *pool) ranked(now time.Duration) bool { return now < p.rankedUntil }
 func (p *pool) aside(now time.Duration) bool { return now < p.asideUntil && !p.ranked(now) }
 
 func (p *pool) notePriority(priority int, now time.Duration) {
-	next := int64(priority)
-	if p.history.sent > 0 && p.priority != next {
-		if !p.ranked(now) {
-			p.lowest = p.priority
-		}
-		p.lowest, p.rankedUntil = min(p.lowest, next), now+rankedTime
+	if p.history.sent > 0 && p.priority != int64(priority) {
+		p.rankedUntil = now + rankedTime
 	}
-	p.priority = next
-}
-
-func (p *pool) noteAnswerTime(took time.Duration) {
-	p.answerTime = max(took, p.answerTime-(p.answerTime-took)/16)
+	p.priority = int64(priority)
 }
 
 // worthPacing weighs the risk. Under steady demand, pacing can gain little, and
 // against a limit that is not understood it can leave capacity unused.
 func (p *pool) worthPacing(now time.Duration) bool {
 	e := &p.estimate
-	harmlessBurst := p.backlog.burst && p.backlog.crowdedOut < leastRun
-	return harmlessBurst || p.ranked(now) || e.outage() || e.lossless()
+	if p.ranked(now) || e.outage() || e.lossless() && e.quick() {
+		return true
+	}
+	// First tries are not held here, so the calls that wait can take their room.
+	return (p.backlog.burst || e.lossless()) && p.backlog.crowdedOut < 2
 }
 
 // stop ends pacing.
@@ -106,7 +99,7 @@ func (p *pool) refused(r *refusal, now time.Duration) {
 		if newWave && p.history.scattered() && p.estimate.meter == wire.MeterRequests {
 			p.backlog.burst = false
 		}
-		if !p.worthPacing(now) {
+		if !p.worthPacing(now) || newWave && p.estimate.barren(now) {
 			p.stepAside(now)
 		}
 	case p.aside(now):

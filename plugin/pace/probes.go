@@ -95,8 +95,3 @@ func (p *probes) schedule(e *estimate, now time.Duration) {
 	}
 	p.next, p.nextCostly = now+p.gap, e.paid+costlyGap
 }
-
-// invite lets a probe go now, as the provider's figures show room for it.
-func (p *probes) invite(now time.Duration) {
-	p.next, p.nextCostly = min(p.next, now), now
-}

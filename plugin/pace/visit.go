@@ -71,7 +71,7 @@ func (p *Pacer) Open(v *Visit, call *Call, now time.Duration) {
 	v.change(now, func(p *pool) {
 		p.notePriority(call.Priority, now)
 		e := &p.estimate
-		if p.pacing(now) && p.backlog.arrive(e.costOf(&call.Reserved), e, now) && !p.ranked(now) {
+		if p.pacing(now) && p.backlog.arrive(e.costOf(&call.Reserved), v.stake(), e, now) && !p.ranked(now) {
 			p.stepAside(now)
 		}
 	})
@@ -119,7 +119,7 @@ func (v *Visit) Take(now time.Duration) bool {
 		case p.pacing(now):
 			cost := e.costOf(&v.call.Reserved)
 			s.early = e.wait(cost, now) > 0
-			s.pacedSince, s.sent = e.startedAt, e.send(cost, s.early, now)
+			s.pacedSince, s.sent = e.startedAt, e.send(cost, s.early)
 			if v.stake() == lastRetry {
 				p.clearAt = now + p.history.roundTrip/2
 			}

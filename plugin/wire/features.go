@@ -24,6 +24,7 @@ const (
 	hasJobInput
 	hasRequests
 	hasAgentID
+	hasInstructions
 
 	// These are features of an answer.
 	showsChoices
@@ -36,11 +37,12 @@ var promptMembers = members{
 	"messages": anyText.proving(hasMessages),
 	"message":  anyText.proving(hasMessage),
 	"prompt prompt_embeds input_prefix input_suffix": anyText.proving(hasPrompt),
-	"input instructions contents":                    anyText.proving(hasInput),
-	"text texts content text_1 text_input":           anyText.proving(hasText),
-	"input_ids input_embeds token_ids":               anyText.proving(hasTokenIDs),
-	"document documents query queries":               anyText.proving(hasDocuments),
-	"image images file file_id file_url url audio":   anyText.proving(hasMedia),
+	"instructions":                                 anyText.proving(hasInstructions),
+	"input contents":                               anyText.proving(hasInput),
+	"text texts content text_1 text_input":         anyText.proving(hasText),
+	"input_ids input_embeds token_ids":             anyText.proving(hasTokenIDs),
+	"document documents query queries":             anyText.proving(hasDocuments),
+	"image images file file_id file_url url audio": anyText.proving(hasMedia),
 	"requests":             anyText.proving(hasRequests),
 	"questions":            anyText.proving(hasQuestions),
 	"conversation":         anyText.proving(hasHistory),
@@ -59,9 +61,9 @@ func (n *node) proving(f features) *node {
 // bodyShapes lists, for each endpoint, the sets of features that make a call. Each
 // is the least that some server accepts, so leaving a member out is no way round a limit.
 var bodyShapes = map[Endpoint][]features{
-	EndpointMessages:       {hasMessages | hasOutputLimit},
+	EndpointMessages:       {hasMessages | hasOutputLimit, hasModel | conversation},
 	EndpointCompletions:    {hasPrompt, hasModel | hasOutputLimit},
-	EndpointResponses:      {hasModel | hasInput, hasModel | hasHistory, hasPrompt, hasInput | hasOutputLimit},
+	EndpointResponses:      {hasModel | hasInput, hasModel | hasInstructions, hasModel | hasHistory, hasPrompt, hasInput | hasOutputLimit},
 	EndpointInteractions:   {hasModel | hasInput, hasAgent | hasInput},
 	EndpointEmbeddings:     {hasInput, hasModel | hasInputs, hasModel | hasPrompt, hasModel | hasText},
 	EndpointImages:         {hasPrompt, hasModel | hasMedia},
@@ -88,7 +90,7 @@ var hostedModelShapes = []features{hasPrompt, hasOutputLimit, hasSampling, hasMo
 // anyPrompt is the features of which some server needs no more than one.
 const anyPrompt = hasMessages | hasMessage | hasPrompt | hasInput | hasInputs | hasText | hasDocuments
 
-// conversation is an LLM call on any path.
+// conversation is an LLM call on any path but that of messages, where a chat app's users have roles too.
 const conversation = hasMessages | hasRole
 
 func (f features) has(all features) bool { return f&all == all }
@@ -99,7 +101,7 @@ func (f features) fit(e Endpoint) bool {
 			return true
 		}
 	}
-	return f.has(conversation)
+	return e != EndpointMessages && f.has(conversation)
 }
 
 // mightFit reports a body that some LLM server runs at such a path, and other services take too.
