@@ -15,6 +15,8 @@ type Call struct {
 	// Model, in lower case, Doubtful and Stream are the filter's to set, once it knows them.
 	Model            string
 	Doubtful, Stream bool
+	// UnknownPathOwner is set for a POST that is not taken for an LLM call, to a host that also serves those.
+	UnknownPathOwner *Provider
 
 	engine   *Engine
 	provider *Provider

@@ -21,6 +21,9 @@ type Provider struct {
 	OrganizationHeader string
 	// LimitHeaders says how the provider spells its limits.
 	LimitHeaders []wire.Spelling
+
+	// unknownPath marks a POST to the provider's host that is not taken for an LLM call.
+	unknownPath bool
 }
 
 // Client says how the calling SDK retries.

@@ -15,6 +15,7 @@ func decodeProvider(d decoder) *Provider {
 	p := &Provider{
 		Name:               d.get("provider").required().label(),
 		NeedsModel:         d.get("needs_model").boolean(),
+		unknownPath:        d.get("unknown_path").boolean(),
 		OrganizationHeader: d.get("organization_header").header(),
 	}
 	for _, name := range d.get("credentials").items() {

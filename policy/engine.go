@@ -188,6 +188,9 @@ func (e *Engine) Begin(c *Call, h wire.Headers) *Provider {
 	*c = Call{}
 	c.engine, c.Headers, c.Target = e, h, e.reading.paths.Target(h.Get(":method"), h.Get(":path"))
 	c.provider = e.identify.decide(c)
+	if c.provider != nil && c.provider.unknownPath {
+		c.provider, c.UnknownPathOwner = nil, c.provider
+	}
 	// If identify read these, it did so before the provider had said where its keys are.
 	c.key, c.token = lazyText{}, lazyClaims{}
 	return c.provider

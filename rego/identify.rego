@@ -47,6 +47,14 @@ known := name if {
 	compatible_host
 }
 
+# The provider whose host has a POST to a path with no row. That may be a new API, or no LLM's at all.
+unknown_path_owner := name if {
+	name := host_owner("shared_hosts", input.request.host)
+	not endpoint
+	upper(input.request.method) == "POST"
+	not pinned_host(input.request.host)
+}
+
 compatible_host := [entry |
 	some entry in tables.compatible_hosts
 	some pattern in entry.hosts

@@ -15,7 +15,7 @@ import data.llmlimit.refusal
 import data.llmlimit.tables
 import data.llmlimit.waits
 
-# Undefined for traffic that is not an LLM call.
+# Undefined for traffic that is not an LLM call, unless a metric is to show that it went uncounted.
 identify := {
 	"provider": name,
 	"needs_model": needs_model,
@@ -26,6 +26,9 @@ identify := {
 	name := data.llmlimit.provider
 	not name in {"none", ""}
 	row := identification.row(name)
+} else := {"provider": name, "unknown_path": true} if {
+	name := identification.unknown_path_owner
+	not data.llmlimit.provider
 }
 
 default needs_model := false

@@ -20,6 +20,7 @@ var Metrics = map[string][]string{
 	"retries_saved_total":   nil,
 	"proxy_retries_total":   nil,
 	"evictions_total":       nil,
+	"uncounted_total":       {"provider", "kind"},
 	"errors_total":          {"kind"},
 	"info":                  {"plugin", "version", "policy", "install"},
 	"fleet_up":              {"plugin"},

@@ -2,35 +2,31 @@ package module
 
 import (
 	"os"
-	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
 
-func TestMetricsAreThoseOfTheFilter(t *testing.T) {
-	files, _ := filepath.Glob("../../plugin/filter/*.go")
-	found := map[string]bool{}
-	for _, file := range files {
-		if strings.HasSuffix(file, "_test.go") {
-			continue
-		}
-		text, err := os.ReadFile(file)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, name := range regexp.MustCompile(`abi\.(?:Counter|Gauge|Histogram), "(\w+)"|"(\w+_total)"`).FindAllSubmatch(text, -1) {
-			found[string(name[1])+string(name[2])] = true
-		}
+// A label that is not listed stays in the metric's name, and a metric that is not listed cannot be expected in a case.
+func TestEveryDocumentedMetricIsListedWithItsLabels(t *testing.T) {
+	page, err := os.ReadFile("../../docs/operating.md")
+	if err != nil {
+		t.Fatal(err)
 	}
-	for name := range found {
-		if _, listed := Metrics[name]; !listed {
-			t.Errorf("Metrics lacks %s", name)
-		}
+	rows := regexp.MustCompile("(?m)^\\| `llmlimit_(\\w+)` \\|([`a-z, ]*)\\|.*\\|$").FindAllStringSubmatch(string(page), -1)
+	if len(rows) != len(Metrics) {
+		t.Errorf("%d metrics are documented, and %d listed", len(rows), len(Metrics))
 	}
-	for name := range Metrics {
-		if !found[name] {
-			t.Errorf("the filter has no metric %s", name)
+	for _, row := range rows {
+		labels := strings.Fields(strings.NewReplacer("`", "", ",", "").Replace(row[2]))
+		if listed, ok := Metrics[row[1]]; !ok || !slices.Equal(listed, labels) {
+			t.Errorf("%s has the labels %v, and is listed with %v", row[1], labels, listed)
+		}
+		for _, label := range labels {
+			if !slices.Contains(Labels, label) {
+				t.Errorf("no proxy is told to cut %s from %s", label, row[1])
+			}
 		}
 	}
 }

@@ -104,6 +104,7 @@ func (p *plugin) begin(s *stream) *call {
 	c.requestHeaders = p.host.Headers(abi.Request, c.requestHeaders[:0])
 	provider := p.engine.Begin(&c.facts, c.requestHeaders)
 	if provider == nil || c.otherProtocol() || c.preflight() {
+		s.unknownPathOwner = c.facts.UnknownPathOwner
 		return nil
 	}
 	p.idle = p.idle[:len(p.idle)-1]

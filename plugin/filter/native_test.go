@@ -138,7 +138,7 @@ func TestAnUncountedPostHasAMetric(t *testing.T) {
 	}
 	h.Do(post(openAI+"typo", "k", `{}`), always(failure(404, `{}`)))
 	for endpoint, want := range map[string]int{"unknown": 1, "batches": 1, "chat": 0, "files": 0} {
-		if got := int(h.Metric("llmlimit_uncounted_total", "endpoint="+endpoint)); got != want {
+		if got := int(h.Metric("llmlimit_uncounted_total", "kind="+endpoint)); got != want {
 			t.Errorf("%s: %d, want %d", endpoint, got, want)
 		}
 	}
@@ -221,4 +221,20 @@ func TestAPlanWithNoTableOfPathsUsesTheModulesOwn(t *testing.T) {
 			t.Errorf("%s: charged %d, want 100", url, got)
 		}
 	}
+}
+
+func TestAnUnknownPOSTToASharedHostShowsAndPassesUntouched(t *testing.T) {
+	const vertex = "https://us-central1-aiplatform.googleapis.com/v1/projects/p/locations/l/reasoningEngines/1:query"
+	config := host.Config{Plugin: `{"hosts":{"eu.openrouter.ai":"none"},"limits":[{"name":"l","rpm":0}]}`}
+	inEachInstall(t, config, func(t *testing.T, h *host.Host, _ host.Install) {
+		for _, url := range []string{vertex, "https://openrouter.ai/api/v2/new", "https://eu.openrouter.ai/api/v2/new", gateway + "/new"} {
+			expect(t, h.Do(post(url, "k", `{"model":"m"}`), always(failure(200, `{}`))), 200)
+			expect(t, h.Do(post(url, "k", `{"model":"m"}`), always(failure(429, `{}`))), 429, "x-llmlimit-class", "")
+			expect(t, h.Do(get(url, "k"), always(failure(200, `{}`))), 200)
+		}
+		all := h.Metric("llmlimit_uncounted_total", "kind=unknown")
+		if onVertex := h.Metric("llmlimit_uncounted_total", "provider=vertex"); all != 2 || onVertex != 1 {
+			t.Errorf("%d are uncounted and %d of those on Vertex, want 2 and 1", all, onVertex)
+		}
+	})
 }

@@ -43,8 +43,7 @@ func (c *call) report() {
 		}
 	}
 	if c.uncounted() {
-		endpoint := cmp.Or(string(c.demand.Endpoint), "unknown")
-		m.add(m.lookUp(abi.Counter, "uncounted_total", "provider", c.provider.Name, "endpoint", endpoint), 1)
+		m.uncounted(c.provider, c.demand.Endpoint)
 	}
 	if c.answer.Headers != nil {
 		for meter := range wire.NumMeters {
@@ -74,6 +73,11 @@ func tokensByKind(d *limit.Demand, u *wire.Usage) [len(tokenKinds)]int64 {
 func (c *call) uncounted() bool {
 	d := &c.demand
 	return c.proven && !d.Spends && (d.StartsJob || d.Endpoint == "" && strings.EqualFold(c.requestHeaders.Get(":method"), "POST"))
+}
+
+// uncounted uses the label kind, which installed proxies already cut from a metric's name.
+func (m *metrics) uncounted(provider *policy.Provider, endpoint wire.Endpoint) {
+	m.add(m.lookUp(abi.Counter, "uncounted_total", "provider", provider.Name, "kind", cmp.Or(string(endpoint), "unknown")), 1)
 }
 
 func (c *call) reportRefusal() {

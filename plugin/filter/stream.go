@@ -1,7 +1,12 @@
 package filter
 
 import (
+	"strings"
+
 	"github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/types"
+
+	"github.com/llmlimit/llmlimit/plugin/abi"
+	"github.com/llmlimit/llmlimit/policy"
 )
 
 // stream receives the host's callbacks for one request. It has a call only while
@@ -11,6 +16,8 @@ type stream struct {
 	plugin *plugin
 	id     uint32
 	call   *call
+	// unknownPathOwner is set if the request is no call, but a metric is to show that it was accepted.
+	unknownPathOwner *policy.Provider
 }
 
 func (s *stream) OnHttpRequestHeaders(_ int, end bool) types.Action {
@@ -34,11 +41,22 @@ func (s *stream) OnHttpRequestTrailers(int) types.Action {
 }
 
 func (s *stream) OnHttpResponseHeaders(_ int, end bool) types.Action {
+	if s.unknownPathOwner != nil {
+		s.countUnknownPath()
+	}
 	if s.call == nil || s.call.response == responseDone {
 		return types.ActionContinue
 	}
 	defer s.rescue(inResponse)
 	return s.call.onResponseHeaders(end)
+}
+
+func (s *stream) countUnknownPath() {
+	p := s.plugin
+	defer s.rescue(inResponse)
+	if strings.HasPrefix(p.host.Headers(abi.Response, nil).Get(":status"), "2") {
+		p.metrics.uncounted(s.unknownPathOwner, "")
+	}
 }
 
 func (s *stream) OnHttpResponseBody(size int, end bool) types.Action {
