@@ -62,7 +62,7 @@ func (p *plugin) receipts() *state.Table {
 
 // receiptID includes the host, so that no other server can answer for the provider.
 func (c *call) receiptID(name string) state.ID {
-	return c.plugin.space.Hash(state.ID{}).Text(c.facts.Host()).Text(name).ID()
+	return c.plugin.space.Hash(state.ID{}).Text(c.facts.Host()).Text(wire.ShortID(name)).ID()
 }
 
 func (c *call) keepReceipt(now time.Duration, charges []limit.Charge) {

@@ -45,6 +45,9 @@ func TestOutputThatWasNotSeenIsNotRefunded(t *testing.T) {
 		"several choices":         {"o3", limit + `"n":2,`, plain, 2 * kept},
 		"thinking, cut short":     {"m", limit + `"thinking":{"type":"adaptive"},`, events(`{"type":"message_start","message":{"usage":{"input_tokens":5,"output_tokens":1}}}`), kept},
 		"an end at the limit":     {"m", limit, events(`{"choices":[{"delta":{},"finish_reason":"length"}]}`), kept},
+		"Gemini's thinking":       {"m", limit + `"generationConfig":{"thinkingConfig":{"thinkingBudget":-1}},`, plain, kept},
+		"Bedrock's thinking":      {"m", limit + `"additionalModelRequestFields":{"thinking":{"type":"enabled"}},`, plain, kept},
+		"no budget for thinking":  {"gemini-2.5-flash", limit + `"generationConfig":{"thinkingConfig":{"thinkingBudget":0}},`, plain, seen},
 		"a model that does not":   {"gpt-4o", limit, plain, seen},
 		"reasoning turned off":    {"gpt-5", limit + `"reasoning":{"effort":"none"},`, plain, seen},
 		"reasoning in the open":   {"m", limit + `"reasoning_effort":"low",`, events(`{"choices":[{"delta":{"reasoning_content":"Hm"}}]}`, hello, stop), seen},
@@ -231,5 +234,23 @@ func TestTheCacheCanTakeAllOfAPrompt(t *testing.T) {
 		if got := spent(t, "", post(messagesURL, "k", prompt("m", 1000, "")), answer); got != want {
 			t.Errorf("with %d cached at first: cost %d, want %d", cachedAtFirst, got, want)
 		}
+	}
+}
+
+func tokensLeft(t *testing.T, h *host.Host) int {
+	return number(t, h.Do(get("https://api.openai.com/v1/models", "k"), nil), "x-ratelimit-remaining-tokens")
+}
+
+func TestAReceiptWithAGatewaysLongIDIsSettled(t *testing.T) {
+	h, id := start(t, limits(`{"name":"l","tpd":100000}`)), strings.Repeat("bGl0ZWxsbT", 25)
+	for _, end := range []string{"1", "2"} {
+		h.Do(post(responsesURL, "k", `{"model":"m","input":"Hi","background":true,"max_output_tokens":8000}`),
+			always(failure(200, strings.Replace(queued, "resp_1", id+end, 1))))
+	}
+	for _, end := range []string{"1", "2"} {
+		h.Do(get(responsesURL+"/"+id+end, "k"), result(990))
+	}
+	if got := tokensLeft(t, h); got != 98_000 {
+		t.Errorf("%d are left, want 98000", got)
 	}
 }

@@ -16,9 +16,12 @@ type progress struct {
 
 const maxID = 96
 
+// ShortID returns the part of an id that is kept. Gateways wrap a provider's id in a longer one that ends with it.
+func ShortID(id string) string { return id[max(len(id)-maxID, 0):] }
+
 func (p *progress) noteID(t tag, id []byte) {
-	if t > p.idTag && len(id) <= maxID {
-		p.idTag, p.idLength = t, copy(p.id[:], id)
+	if t > p.idTag {
+		p.idTag, p.idLength = t, copy(p.id[:], ShortID(view(id)))
 	}
 }
 
@@ -33,7 +36,7 @@ func (p *progress) noteFinishReason(reason string) {
 	p.atLimit = p.atLimit || is(reason, "length") || is(reason, "max_tokens") || is(reason, "max_output_tokens")
 }
 
-// ID returns the provider's name for the work, or "". It is valid until the next Reset.
+// ID returns the ShortID of the provider's name for the work, or "". It is valid until the next Reset.
 func (r *AnswerReader) ID() string { return view(r.progress.id[:r.progress.idLength]) }
 
 // IsReceipt reports, after Finish, an answer which says only that work has begun:

@@ -77,14 +77,20 @@ var (
 		"n best_of candidate_count sample_count number_of_images num_generations":                   value(tagChoices),
 		"tools functions tool_config response_format response_schema output_config":                 schemaText,
 		"response_json_schema output_format":                                                        schemaText,
+
+		"thinking_config": object(members{"thinking_budget thinking_level": reasoningSetting}),
 	}
 	optionGroups = members{
 		"generation_config inference_config parameters text_generation_config image_generation_config options": object(outputOptions),
 		"sampling_params": object(outputOptions).proving(hasSampling),
 	}
 	reasoningSetting = value(tagReasoningSetting)
+	reasoningOptions = members{
+		"reasoning_effort":                    reasoningSetting,
+		"reasoning thinking reasoning_config": object(members{"effort type enabled max_tokens": reasoningSetting}),
+	}
 	// Any member that is not listed counts as part of the prompt.
-	requestSchema = (&node{rest: anyText}).with(outputOptions, optionGroups, promptMembers, members{
+	requestSchema = (&node{rest: anyText}).with(outputOptions, optionGroups, reasoningOptions, promptMembers, members{
 		"model":               value(tagModel).proving(hasModel),
 		"model_id":            value(tagJobModel),
 		"stream":              value(tagStream),
@@ -99,8 +105,8 @@ var (
 		// Vertex and Gemini's Code Assist wrap what other APIs have at the top.
 		"instances request": (&node{use: useText, rest: anyText}).with(outputOptions, optionGroups, promptMembers),
 
-		"reasoning_effort":   reasoningSetting,
-		"reasoning thinking": object(members{"effort type enabled max_tokens": reasoningSetting}),
+		// Bedrock's Converse passes these on to the model.
+		"additional_model_request_fields": (&node{use: useText, rest: anyText}).with(reasoningOptions),
 
 		"metadata request_metadata labels user safety_identifier safety_settings prompt_cache_key": ignored,
 		"stream_options stop stop_sequences logit_bias tool_choice include modalities":             ignored,
