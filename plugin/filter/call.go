@@ -83,6 +83,8 @@ type progress struct {
 	body     []byte
 	// answered means that the reader has been given this call's success.
 	answered bool
+	// abandoned means that the caller or the proxy gave up waiting for the answer.
+	abandoned bool
 	// proven means that a 200 has shown content, or ended with no failure.
 	proven bool
 	// resizable means that the headers left without a content-length.

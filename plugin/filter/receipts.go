@@ -67,7 +67,10 @@ func (c *call) receiptID(name string) state.ID {
 
 func (c *call) keepReceipt(now time.Duration, charges []limit.Charge) {
 	d := &c.demand
-	r := receipt{charges: charges[:min(len(charges), maxReceiptCharges)], endpoint: d.Endpoint, model: c.facts.Model}
+	r := receipt{charges: charges[:min(len(charges), maxReceiptCharges)], endpoint: d.Endpoint}
+	if !c.facts.Doubtful { // otherwise it could be any text, which the provider has passed over
+		r.model = c.facts.Model
+	}
 	r.receiptHeader = receiptHeader{
 		inputTokens: d.InputTokens, maxTokens: d.MaxTokens, choices: d.Choices, seenTokens: tokensByKind(d, &c.usage),
 		chargedOn: c.host.Now().Unix(), stream: c.facts.Stream, doubtful: c.facts.Doubtful,
@@ -154,8 +157,7 @@ func (c *call) recharge(now time.Duration, claim *limit.Claim, earlier *limit.Ch
 	if claim.Price() != nil {
 		c.followBudgets(claim)
 	}
-	spent := claim.Spent(&c.usage)
-	claim.Recharge(now, earlier, &spent, chargedOn, c.host.Now())
+	spent := claim.Recharge(now, earlier, &c.usage, chargedOn, c.host.Now())
 	for unit := range spent {
 		spent[unit] = max(spent[unit]-earlier.Cost[unit], 0) // a counter cannot fall
 	}

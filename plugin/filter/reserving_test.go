@@ -144,3 +144,34 @@ func TestADoubtfulModelCannotChooseItsBucket(t *testing.T) {
 		})
 	}
 }
+
+func TestSmallCallsDoNotHideWhatAStoredConversationCosts(t *testing.T) {
+	h := start(t, limits(`{"name":"l","tpm":200000}`))
+	continued := post(responsesURL, "k", `{"model":"m","previous_response_id":"r","input":"Go on."}`)
+	small, dear := post(responsesURL, "k", `{"model":"m","input":"Go on."}`), slow(usage(40_000, 100), time.Second)
+	h.Do(continued, dear)
+	h.Advance(time.Minute)
+	if _, passed := together(h, 20, small, slow(usage(10, 100), time.Second)); passed != 20 {
+		t.Errorf("%d of 20 small calls passed", passed)
+	}
+	if _, passed := together(h, 20, continued, dear); passed != 3 {
+		t.Errorf("%d of 20 calls on the conversation passed, want 3", passed)
+	}
+}
+
+func TestATenantsSpellingsShareOneTurn(t *testing.T) {
+	h := start(t, host.Config{Plugin: `{"tenant":"header:x-team","limits":[{"name":"l","per":[],"rpm":60,"burst":{"rpm":1},"max_wait":"1m"}]}`})
+	var order []string
+	note := func(r *host.Received) host.Response {
+		order = append(order, r.Headers.Get("x-team"))
+		return usage(1, 1)
+	}
+	for _, team := range []string{"first", "abc", "Abc", "aBc", "abC", "other"} {
+		h.Start(fromTeam(team), note)
+		h.Advance(10 * time.Millisecond)
+	}
+	h.Advance(time.Minute)
+	if got := strings.Join(order, " "); got != "first abc other Abc aBc abC" {
+		t.Errorf("the order was %s", got)
+	}
+}

@@ -74,9 +74,9 @@ func (c *call) answeredByProxy(now time.Duration) bool {
 		return false
 	}
 	c.response, c.outcome = responseDone, outcomeError
+	c.abandoned = strings.HasSuffix(detail, "_timeout")
 	// After these the provider may have had the call, and be working on it.
-	if c.request == requestSent && (strings.HasSuffix(detail, "_timeout") || strings.Contains(detail, "termination") ||
-		strings.Contains(detail, "remote_reset")) {
+	if c.request == requestSent && (c.abandoned || strings.Contains(detail, "termination") || strings.Contains(detail, "remote_reset")) {
 		c.settle(now, chargeUsage)
 	} else {
 		c.settle(now, chargeNothing)

@@ -22,29 +22,26 @@ const (
 // settle replaces the call's reservations by what it really cost. Only the first settlement counts.
 func (c *call) settle(now time.Duration, kind charge) {
 	c.dropEarlier(now)
-	possible := c.possibleUsage()
-	hasReceipt := kind == chargeUsage && c.answered && c.demand.Generates() && c.deferred() && c.reader.ID() != ""
+	unseen := c.unseenOutput()
+	hasReceipt := kind == chargeUsage && c.answered && unseen.Deferred && c.reader.ID() != ""
 	var charges []limit.Charge
 	for i := range c.claims {
 		claim := &c.claims[i]
 		var spent limit.Cost
-		switch {
-		case kind == chargeRequest:
+		switch kind {
+		case chargeRequest:
 			spent[policy.UnitRequests] = 1
-		case kind == chargeUsage && possible.Output > c.usage.Output:
-			spent = claim.Presumed(&c.usage, &possible)
-		case kind == chargeUsage:
-			spent = claim.Spent(&c.usage)
+		case chargeUsage:
+			spent = claim.Presumed(&c.usage, unseen)
 		}
-		if !claim.Settle(now, &spent) {
-			continue
-		}
-		c.noteCharge(now, claim, &spent)
-		if hasReceipt {
+		if hasReceipt && claim.Unsettled() {
 			charges = append(charges, claim.Charged(&spent))
 		}
+		if claim.Settle(now, &spent) {
+			c.noteCharge(now, claim, &spent)
+		}
 	}
-	if hasReceipt && c.admission != nil {
+	if hasReceipt {
 		c.keepReceipt(now, charges)
 	}
 }
@@ -69,6 +66,7 @@ func (c *call) cutOff(now time.Duration) {
 		c.body = nil // a truncated body falls back to the status and headers
 		c.finishError(now)
 	case c.response == responseAwaited && c.request == requestSent:
+		c.abandoned = true
 		c.settle(now, chargeUsage)
 	default:
 		c.settle(now, chargeNothing)

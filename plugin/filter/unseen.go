@@ -1,26 +1,27 @@
 package filter
 
 import (
+	"github.com/llmlimit/llmlimit/plugin/limit"
 	"github.com/llmlimit/llmlimit/plugin/wire"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
-// possibleUsage returns the usage to charge for. It has more output than was seen
-// where the provider may have generated that out of sight.
-func (c *call) possibleUsage() wire.Usage {
-	usage, d := c.usage, &c.demand
-	if c.admission == nil || !d.Generates() || usage.HasOutput && !c.deferred() {
-		return usage
+// unseenOutput says what the provider may have generated out of sight.
+func (c *call) unseenOutput() limit.Unseen {
+	d := &c.demand
+	if c.admission == nil || !d.Generates() || c.usage.HasOutput && !c.deferred() {
+		return limit.Unseen{}
 	}
-	var output int64
+	allowed := d.MaxOutput(&c.admission.Counts[policy.CountUsage])
 	switch {
 	case c.deferred(), c.reasonsUnseen(), d.Endpoint == wire.EndpointAgent:
-		output = d.MaxOutput(&c.admission.Counts[policy.CountUsage])
+		return limit.Unseen{Output: allowed, Deferred: c.deferred()}
 	case c.answered && c.reader.HitOutputLimit():
-		output = d.MaxTokens
+		return limit.Unseen{Output: d.MaxTokens}
+	case c.abandoned && !c.facts.Stream: // only a stream stops when its caller leaves
+		return limit.Unseen{Output: allowed, Ordinary: true}
 	}
-	usage.Output = max(usage.Output, output-usage.Reasoning)
-	return usage
+	return limit.Unseen{}
 }
 
 // deferred reports work that goes on at the provider after the call has ended.

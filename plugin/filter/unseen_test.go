@@ -254,3 +254,92 @@ func TestAReceiptWithAGatewaysLongIDIsSettled(t *testing.T) {
 		t.Errorf("%d are left, want 98000", got)
 	}
 }
+
+// charged returns what one call is charged.
+func charged(h *host.Host, r host.Request, u host.Upstream) int {
+	before := used(h)
+	h.Do(r, u)
+	return used(h) - before
+}
+
+func TestLeavingBeforeAnAnswerKeepsTheReservation(t *testing.T) {
+	h := start(t, limits(`{"name":"l","tpd":1000000}`))
+	whole, stream := post(chatURL, "k", prompt("m", 1, `"max_tokens":8000,`)), post(chatURL, "k", prompt("n", 1, `"max_tokens":8000,"stream":true,`))
+	whole.Timeout, stream.Timeout = time.Second, time.Second
+	late := slow(usage(1, 1), time.Minute)
+	if got := charged(h, stream, late); got > 20 {
+		t.Errorf("a stream, which stops, was charged %d", got)
+	}
+	if got := charged(h, whole, late); got < 8000 || got > 8020 {
+		t.Errorf("with no history, charged %d, want about 8000", got)
+	}
+	h.Do(whole, always(usage(1, 400)))
+	for range 10 {
+		if got := charged(h, whole, late); got < 500 || got > 520 {
+			t.Errorf("after an answer of 400, charged %d, want about 500", got)
+		}
+	}
+}
+
+func TestWhatIsNotSeenKeepsALearnedReservation(t *testing.T) {
+	cutOff := always(host.Response{Body: events(`{"type":"response.output_text.delta","delta":"Hi"}`)})
+	for name, c := range map[string]struct {
+		members             string
+		input, output, want int
+	}{
+		"a stored conversation":        {`"model":"m","previous_response_id":"r"`, 40_000, 10, 50_000},
+		"reasoning with no max_tokens": {`"model":"o3"`, 1, 8512, 10_512},
+	} {
+		h, r := start(t, limits(`{"name":"l","tpd":10000000}`)), post(responsesURL, "k", `{`+c.members+`,"input":"Hi","stream":true}`)
+		h.Do(r, always(usage(c.input, c.output)))
+		for i := range 10 {
+			if got := charged(h, r, cutOff); got < c.want-10 || got > c.want+10 {
+				t.Errorf("%s, call %d: charged %d, want about %d", name, i, got, c.want)
+			}
+		}
+	}
+}
+
+func TestAResultTeachesWhatTheNextJobsReserve(t *testing.T) {
+	h := start(t, limits(`{"name":"l","tpm":200000}`))
+	job := post(responsesURL, "k", `{"model":"m","input":"Hi","previous_response_id":"r","background":true,"max_output_tokens":8000}`)
+	h.Do(job, always(failure(200, queued)))
+	h.Do(get(responsesURL+"/resp_1", "k"), always(failure(200, `{"status":"completed","usage":{"input_tokens":40000,"output_tokens":10}}`)))
+	h.Advance(time.Minute)
+	if n := untilRefused(t, h, job, always(failure(200, queued))); n != 4 {
+		t.Errorf("%d passed, want three of 58,000 tokens and one that is alone", n)
+	}
+}
+
+func TestJobsDoNotReserveWhatOrdinaryCallsCost(t *testing.T) {
+	const body = `{"model":"m","input":"Hi","max_output_tokens":30000,"background":%v}`
+	h := start(t, limits(`{"name":"l","tpm":200000}`))
+	h.Do(post(responsesURL, "k", fmt.Sprintf(body, false)), result(10))
+	if _, passed := together(h, 20, post(responsesURL, "k", fmt.Sprintf(body, true)), slow(failure(200, queued), time.Second)); passed != 6 {
+		t.Errorf("%d jobs of 30,000 tokens passed, want 6", passed)
+	}
+}
+
+func TestAResultChargesNoShadowBucketThatRefusedItsJob(t *testing.T) {
+	h := start(t, limits(`{"name":"l","tpd":10000,"shadow":true}`))
+	h.Do(chat("k"), always(usage(5000, 0)))
+	h.Do(post(responsesURL, "k", `{"model":"m","input":"Hi","background":true,"max_output_tokens":8000}`), always(failure(200, queued)))
+	h.Do(get(responsesURL+"/resp_1", "k"), result(19_990))
+	h.Do(chat("k"), always(usage(10, 0)))
+	if refused := h.Metric("llmlimit_refusals_total", "source=shadow"); refused != 1 || used(h) != 25_010 {
+		t.Errorf("%d would have been refused and %d are used, want 1 and 25010", refused, used(h))
+	}
+}
+
+func TestADoubtfulCallsReceiptIsCorrected(t *testing.T) {
+	h := start(t, limits(`{"name":"l","per":["model"],"tpd":100000}`))
+	job := post(responsesURL, "k", `{"model":"any text","Model":"m","input":"Hi","background":true,"max_output_tokens":8000}`)
+	h.Do(job, always(failure(200, queued)))
+	h.Do(get(responsesURL+"/resp_1", "k"), result(990))
+	if got := tokensLeft(t, h); got != 99_000 { // a call with no model has the same bucket
+		t.Errorf("%d are left, want 99000", got)
+	}
+	if got := h.Metric("llmlimit_tokens_total", "model=none", "kind=output"); got != 990 {
+		t.Errorf("the receipt kept a name: %d tokens are under no model, want 990", got)
+	}
+}

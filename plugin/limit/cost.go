@@ -31,6 +31,9 @@ func (d *Demand) Generates() bool {
 	return d.Spends
 }
 
+// hidesPrompt reports a request that does not show all that the model will read.
+func (d *Demand) hidesPrompt() bool { return d.Continues || d.ForAgent }
+
 // MaxOutput returns the most that the call may generate, or the usual figure if it sets no limit.
 func (d *Demand) MaxOutput(a *policy.Accounting) int64 {
 	return whole(float64(orElse(d.MaxTokens, a.DefaultMaxTokens)) * float64(max(d.Choices, 1)))

@@ -24,11 +24,14 @@ const (
 // kindOf names the calls from which a call's cost is forecast.
 func kindOf(space *state.Space, call *policy.Call, d *Demand) state.ID {
 	// Output limits within a factor of four are alike.
-	sizes := int64(bits.Len64(uint64(d.MaxTokens))+1) / 2 * 2
-	if d.InputTokens >= minCachedPrompt {
-		sizes++
+	traits := int64(bits.Len64(uint64(d.MaxTokens))+1) / 2
+	for _, trait := range [...]bool{d.InputTokens >= minCachedPrompt, d.hidesPrompt(), d.Background} {
+		traits *= 2
+		if trait {
+			traits++
+		}
 	}
-	return space.Hash(state.ID{}).Text(call.FoldedTenant()).Text(call.Key()).Text(call.Model).Text(string(d.Endpoint)).Number(sizes).ID()
+	return space.Hash(state.ID{}).Text(call.FoldedTenant()).Text(call.Key()).Text(call.Model).Text(string(d.Endpoint)).Number(traits).ID()
 }
 
 // sample is what one call showed, and what it then used.

@@ -82,6 +82,9 @@ func (c *Claim) cost(u *wire.Usage) Cost {
 // which is really spent.
 func (c *Claim) Witness(now time.Duration) { c.witnessed, c.admittedAt = true, now }
 
+// Unsettled reports whether Settle has anything to do.
+func (c *Claim) Unsettled() bool { return c.held || c.witnessed }
+
 // Settle replaces the reservation by the final cost, frees the call's slot, and
 // reports whether there was anything to settle.
 func (c *Claim) Settle(now time.Duration, spent *Cost) bool {

@@ -2,7 +2,8 @@
 // shared data. That data can never be deleted, so the set of keys is bounded
 // and entries expire inside their values.
 //
-// It stores only numbers and keyed hashes, and imports nothing of this module.
+// Its users store numbers, keyed hashes and the names of models that a provider has
+// accepted, and no other text of a caller's. It imports nothing of this module.
 package state
 
 import (

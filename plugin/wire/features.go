@@ -41,11 +41,11 @@ var promptMembers = members{
 	"input_ids input_embeds token_ids":               anyText.proving(hasTokenIDs),
 	"document documents query queries":               anyText.proving(hasDocuments),
 	"image images file file_id file_url url audio":   anyText.proving(hasMedia),
-	"requests":             anyText.proving(hasRequests),
-	"questions":            anyText.proving(hasQuestions),
-	"conversation":         anyText.proving(hasHistory),
-	"previous_response_id": ignored.proving(hasHistory),
-	"agent":                anyText.proving(hasAgent),
+	"requests":     anyText.proving(hasRequests),
+	"questions":    anyText.proving(hasQuestions),
+	"conversation": anyText.proving(hasHistory),
+	"previous_response_id previous_interaction_id": ignored.proving(hasHistory),
+	"agent": anyText.proving(hasAgent),
 	"input_file_id input_files training_file model_input tool_outputs": anyText.proving(hasJobInput),
 }
 

@@ -17,6 +17,8 @@ type Request struct {
 	Stream   bool
 	// ForAgent means that the body is for a stored agent or conversation, which brings its own model.
 	ForAgent bool
+	// Continues means that the provider adds a stored conversation to the prompt.
+	Continues bool
 	// JobModel is the "modelId" by which Bedrock's jobs name theirs.
 	JobModel string
 	// Speed and ServiceTier choose a kind of capacity.
@@ -166,6 +168,7 @@ func (s *RequestSkimmer) SoFar() Request {
 	r := s.request
 	r.Doubtful, r.Bytes, r.Choices = false, s.body.bytes, max(r.Choices, 1)
 	r.ForAgent = r.ForAgent || s.json.features.has(hasAgent|hasInput)
+	r.Continues = s.json.features.has(hasHistory)
 	// Compressed text makes about a token a byte.
 	r.InputTokens = min(s.json.text.tokens()+s.body.unread, maxCount)
 	return r
