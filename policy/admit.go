@@ -16,6 +16,12 @@ func (e *Engine) newAdmission(a Admission) *admission {
 	return &admission{a, e.admissions}
 }
 
+// size is in bytes, and leaves out the limits themselves.
+func (a *Admission) size() int {
+	const admissionSize, pointerSize = 320, 8
+	return admissionSize + pointerSize*cap(a.Limits)
+}
+
 // climbing is for a path that could stand for any other, and so get round any rule. No SDK sends one.
 var climbing = Admission{Deny: `The path has a ".." segment, which servers resolve in different ways. Send it resolved.`}
 
@@ -26,6 +32,9 @@ func (c *Call) Admit() *Admission {
 		return &climbing
 	}
 	a := c.engine.admit.decide(c)
+	if long := c.longModel(c.engine.namesLongModels); long != "" {
+		a = c.withLongModel(a, long)
+	}
 	if len(a.Limits) <= manyLimits {
 		return &a.Admission
 	}
@@ -65,7 +74,6 @@ func newNamedCallers(limits []*Limit) namedCallers {
 }
 
 func (n *namedCallers) narrow(a *admission, c *Call) *Admission {
-	const admissionSize, pointerSize = 320, 8
 	key := narrowing{admission: a.id}
 	if len(n.tenants) > 0 {
 		key.tenant = n.tenants[c.FoldedTenant()]
@@ -84,7 +92,7 @@ func (n *namedCallers) narrow(a *admission, c *Call) *Admission {
 			narrowed.Limits = append(narrowed.Limits, l)
 		}
 	}
-	n.narrowed.put(key, narrowed, admissionSize+pointerSize*cap(narrowed.Limits))
+	n.narrowed.put(key, narrowed, narrowed.size())
 	return narrowed
 }
 

@@ -18,6 +18,9 @@ type Call struct {
 	// UnknownPathOwner is set for a POST that is not taken for an LLM call, to a host that also serves those.
 	UnknownPathOwner *Provider
 
+	// writtenModel is the body's spelling of Model, if that is longer.
+	writtenModel string
+
 	engine   *Engine
 	provider *Provider
 	client   *Client

@@ -58,6 +58,9 @@ type Engine struct {
 	tokens       memo[string, claimSet]
 	secretNames  memo[string, bool]
 
+	namesLongModels, planNamesLongModels bool
+	bothSpellings                        memo[spellings, *admission]
+
 	evaluations, admissions uint64
 }
 
@@ -77,6 +80,7 @@ func NewEngine(c *Config, env Environment) (*Engine, error) {
 	if err := e.check(); err != nil {
 		return nil, err
 	}
+	e.noteLongModels()
 	input := inputTree()
 	e.identify = newStage(e, StageIdentify, input, decodeProvider, func() *Provider { return nil })
 	e.client = newStage(e, StageClient, input, decodeClient, func() *Client { return &Client{SDK: unknownSDK} })

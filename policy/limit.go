@@ -41,8 +41,10 @@ type Limit struct {
 
 	// regoPatterns counts the patterns that Rego goes through.
 	regoPatterns int
-	providers    []mention
-	namedTenant  mention // the first, if any
+	// namesLongModels means that a pattern has Google's prefix for a model.
+	namesLongModels bool
+	providers       []mention
+	namedTenant     mention // the first, if any
 	// futile is about the first pattern that can never fit, if any.
 	futile error
 }

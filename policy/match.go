@@ -79,20 +79,18 @@ func (n node) each(clean func(string) (string, error), use func(glob string, at 
 
 // readMatch keeps the patterns that Go checks. Rego finds the others in the canonical document.
 func (l *Limit) readMatch(n node) {
-	forRego := func(whyNever func(string) string) func(string, node) {
-		return func(glob string, at node) {
-			l.regoPatterns++
-			l.notePattern(glob, at, whyNever)
-		}
+	forRego := func(glob string, at node) {
+		l.regoPatterns++
+		l.notePattern(glob, at, whyNeverFits)
 	}
 	n.object(fields{
 		"tenant":   l.readTenants,
 		"key":      func(n node) { l.keys = l.readPatterns(n, keyPattern, whyNeverFits) },
 		"path":     func(n node) { l.paths = l.readPatterns(n, pathPattern, whyNeverFitsPath) },
 		"provider": l.readProviders,
-		"model":    func(n node) { n.each(modelPattern, forRego(whyNeverFitsModel)) },
-		"route":    func(n node) { n.each(anyPattern, forRego(whyNeverFits)) },
-		"host":     func(n node) { n.each(hostPattern, forRego(whyNeverFits)) },
+		"model":    l.readModels,
+		"route":    func(n node) { n.each(anyPattern, forRego) },
+		"host":     func(n node) { n.each(hostPattern, forRego) },
 		"headers": func(n node) {
 			n.entries(cleanKey(headerName), func(_ string, value node) { l.readHeaderPatterns(value) })
 		},
@@ -126,6 +124,14 @@ func (l *Limit) readTenants(n node) {
 	n.each(tenantName, func(name string, at node) {
 		l.tenants.add(l.noteTenant(name, at))
 		l.notePattern(name, at, whyNeverFits)
+	})
+}
+
+func (l *Limit) readModels(n node) {
+	n.each(modelPattern, func(glob string, at node) {
+		l.regoPatterns++
+		l.namesLongModels = l.namesLongModels || strings.HasPrefix(glob, modelsFolder)
+		l.notePattern(glob, at, whyNeverFitsModel)
 	})
 }
 

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"math"
 	"strings"
 	"time"
@@ -32,6 +33,8 @@ type Prices struct {
 	globs []pricedGlob
 	// dearest has the highest figure of each kind.
 	dearest Price
+	// namesLongModels means that a pattern has Google's prefix for a model.
+	namesLongModels bool
 }
 
 type pricedGlob struct {
@@ -47,12 +50,16 @@ func (p *Prices) For(c *Call) *Price {
 	if c.Doubtful && !p.empty() {
 		return &p.dearest
 	}
+	long := c.longModel(p.namesLongModels)
 	best := p.exact[c.Model]
+	if best == nil && long != "" {
+		best = p.exact[long]
+	}
 	if best != nil {
 		return best
 	}
 	for _, g := range p.globs {
-		if (best == nil || g.price.closerThan(best)) && matchGlob(g.parts, c.Model) {
+		if (best == nil || g.price.closerThan(best)) && (matchGlob(g.parts, c.Model) || long != "" && matchGlob(g.parts, long)) {
 			best = g.price
 		}
 	}
@@ -62,15 +69,18 @@ func (p *Prices) For(c *Call) *Price {
 	return best
 }
 
-// closerThan breaks ties by the alphabet, as a protobuf Struct does not keep the keys' order.
+// closerThan gives Google's prefix no weight but in a tie. It breaks other ties by the alphabet,
+// as a protobuf Struct does not keep the keys' order.
 func (p *Price) closerThan(other *Price) bool {
-	return len(p.Model) > len(other.Model) || len(p.Model) == len(other.Model) && p.Model < other.Model
+	length, otherLength := len(strings.TrimPrefix(p.Model, modelsFolder)), len(strings.TrimPrefix(other.Model, modelsFolder))
+	return cmp.Or(otherLength-length, len(other.Model)-len(p.Model), strings.Compare(p.Model, other.Model)) < 0
 }
 
 func (p *Prices) read(n node) {
 	p.exact, p.dearest = map[string]*Price{}, Price{Model: "*"}
 	n.entries(cleanKey(modelPattern), func(model string, value node) {
 		price := readPrice(model, value)
+		p.namesLongModels = p.namesLongModels || strings.HasPrefix(model, modelsFolder)
 		if parts := strings.Split(model, "*"); len(parts) > 1 {
 			p.globs = append(p.globs, pricedGlob{parts, price})
 		} else {

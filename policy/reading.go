@@ -124,23 +124,11 @@ func (c *Call) Describe(r *wire.Request) {
 	if model == "" {
 		model, c.Doubtful = r.Model, r.Doubtful
 	}
-	c.Model, c.Stream = c.bareModel(strings.ToLower(model)), c.Target.Stream || r.Stream
-}
-
-// bareModel turns Google's "models/gemini-3-pro" into the name that its paths have.
-// On other servers such a prefix is part of a name, as in "accounts/fireworks/models/llama".
-func (c *Call) bareModel(model string) string {
-	slash := strings.LastIndexByte(model, '/')
-	if slash < 0 {
-		return model
+	model = strings.ToLower(model)
+	c.Model, c.writtenModel, c.Stream = c.bareModel(model), "", c.Target.Stream || r.Stream
+	if len(c.Model) < len(model) {
+		c.writtenModel = model
 	}
-	folder, name := model[:slash], model[slash+1:]
-	provider := c.providerName()
-	fromGoogle := provider == "gemini" || provider == "vertex" || strings.HasPrefix(name, "gemini")
-	if fromGoogle && (folder == "models" || strings.HasSuffix(folder, "publishers/google/models")) {
-		return name
-	}
-	return model
 }
 
 // NeedsShape reports whether only its body can show that the request is an LLM call.

@@ -110,7 +110,8 @@ func (c *call) settleReceipt(now time.Duration) {
 	}
 	// The first call's limits are found again from its model and this call's headers.
 	facts := c.facts
-	facts.Target, facts.Model, facts.Stream, facts.Doubtful = wire.Target{Endpoint: r.endpoint}, r.model, r.stream, r.doubtful
+	facts.Target = wire.Target{Endpoint: r.endpoint}
+	facts.Describe(&wire.Request{Model: r.model, Stream: r.stream, Doubtful: r.doubtful})
 	demand := limit.Demand{Endpoint: r.endpoint, Spends: true}
 	demand.InputTokens, demand.MaxTokens, demand.Choices, demand.Doubtful = r.inputTokens, r.maxTokens, r.choices, r.doubtful
 	admission := facts.Admit()
