@@ -238,3 +238,10 @@ func TestAnUnknownPOSTToASharedHostShowsAndPassesUntouched(t *testing.T) {
 		}
 	})
 }
+
+func TestAnAnswerWithOnlyATotalShowsAModel(t *testing.T) {
+	rerank := post(gateway+"/v1/rerank", "k", `{"query":"Hi","documents":["a"]}`)
+	if got := spent(t, "", rerank, failure(200, `{"id":"r","results":[],"usage":{"total_tokens":1500}}`)); got != 1500 {
+		t.Errorf("cost %d, want 1500", got)
+	}
+}

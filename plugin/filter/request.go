@@ -242,6 +242,6 @@ func (c *call) describe(r wire.Request) {
 	}
 	d.Request = r
 	c.facts.Describe(&d.Request)
-	d.Spends = d.Endpoint.Spends(&d.Request)
+	d.Spends = d.Endpoint.Spends(&d.Request) && (d.Endpoint != "" || c.requestHeaders.Get(":method") != "DELETE")
 	d.StartsJob = c.facts.Target.StartsJob && (!r.OnlyCancels || r.Doubtful)
 }

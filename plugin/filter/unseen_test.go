@@ -207,6 +207,7 @@ func TestASpentBudgetStopsOnlyWhatStartsWork(t *testing.T) {
 		get(openAI+"batches", "k"), get(openAI+"batches/b", "k"), get(openAI+"videos/v/content", "k"), get(anthropic+"sessions/s/events", "k"),
 		get(bedrock+"async-invoke/a", "k"), post(openAI+"batches/b/cancel", "k", "{}"), post(openAI+"responses/r/cancel", "k", "{}"),
 		post(openAI+"threads/t/runs/r/cancel", "k", "{}"), post(openAI+"realtime/calls/c/hangup", "k", "{}"),
+		{Method: "DELETE", URL: openAI + "models/m/aliases/a/b", Body: `{"model":"gpt-4o"}`, Headers: pairs("authorization", "Bearer k")},
 		post(google+"models/veo:fetchPredictOperation", "k", `{"operationName":"o"}`),
 		post(anthropic+"sessions/s/events", "k", `{"events":[{"type":"user.interrupt"}]}`),
 		post(openAI+"agents/sessions/s/events", "k", `{"events":[{"type":"agent.session.input.cancel"}]}`),
@@ -342,4 +343,19 @@ func TestADoubtfulCallsReceiptIsCorrected(t *testing.T) {
 	if got := h.Metric("llmlimit_tokens_total", "model=none", "kind=output"); got != 990 {
 		t.Errorf("the receipt kept a name: %d tokens are under no model, want 990", got)
 	}
+}
+
+func TestASpentBudgetStopsJobsThatLookFree(t *testing.T) {
+	const plugin = `{"fleet":{"cluster":"c"},"prices":{"gpt-4o":{"request":1},"*":{"input":0,"output":0}},"limits":[{"name":"l","budget":{"day":1}}]}`
+	h := start(t, host.Config{Plugin: plugin, BufferLimit: 32 << 10, RateLimitService: &host.RateLimitService{}})
+	untilRefused(t, h, chat("k"), aCent)
+	h.Advance(time.Minute)
+	lateMessage := post("https://api.anthropic.com/v1/sessions/s/events", "k", "")
+	lateMessage.Chunks = host.Split(`{"events":[{"type":"user.interrupt"},{"content":"`+strings.Repeat("word ", 400_000)+`","type":"user.message"}]}`, 16<<10)
+	for _, r := range []host.Request{post("https://api.openai.com/v1/videos", "k", `{"model":"sora-2","prompt":"A cat"}`), lateMessage} {
+		if c := h.Do(r, nil); c.Status != 429 || reached(c) {
+			t.Errorf("%s: status %d", r.URL, c.Status)
+		}
+	}
+	expect(t, h.Do(post(chatURL, "k", prompt("llama", 1, "")), nil), 200)
 }

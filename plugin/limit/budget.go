@@ -18,6 +18,9 @@ func (c *Claim) openBudget() {
 		c.price = price
 	}
 	c.reserved[policy.UnitMoney] = c.reservedMoney(&c.reserved)
+	if c.demand.StartsJob && c.reserved[policy.UnitMoney] == 0 && c.price.Model == "*" {
+		c.reserved[policy.UnitMoney] = 1 // that text is free does not say that a job is
+	}
 }
 
 // covers reports whether a price has a figure for what an endpoint makes. Some media

@@ -41,9 +41,9 @@ func (c *Claim) Revise(now time.Duration, force bool) (fits bool) {
 
 // reserveAfresh sets and returns what the claim would reserve if it were opened now.
 func (c *Claim) reserveAfresh(now time.Duration) Cost {
-	priced := c.reserved[policy.UnitMoney] > 0
-	if c.reserved = Reserve(c.accounting, c.demand); priced {
-		c.reserved[policy.UnitMoney] = c.reservedMoney(&c.reserved)
+	c.reserved, c.price = Reserve(c.accounting, c.demand), nil
+	if c.shared && c.Limit.HasBudget() {
+		c.openBudget()
 	}
 	if c.learns() {
 		c.recall(now)

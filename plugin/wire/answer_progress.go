@@ -59,5 +59,5 @@ func (r *AnswerReader) ShowsReasoning() bool { return r.json.features.has(showsR
 // FromModel reports, after Finish, an answer that only a language model's server would give.
 func (r *AnswerReader) FromModel() bool {
 	f := &r.reported
-	return f.get(tagPrompt)+f.get(tagInput)+f.get(tagOutput)+r.instanceTokens > 0 || r.json.features.has(showsGeneration)
+	return f.get(tagPrompt)+f.get(tagInput)+f.get(tagOutput)+f.get(tagTotal)+r.instanceTokens > 0 || r.json.features.has(showsGeneration)
 }
