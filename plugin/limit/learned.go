@@ -78,10 +78,23 @@ func (c *Claim) follow(f *forecast) {
 		}
 		c.risk[unit] = c.worst[unit] - c.likely[unit]
 	}
-	// A prompt that misses the cache and an answer that runs to its limit have no common cause,
-	// so only the larger counts. If both happen the debt can pass its cap; see Claim.charge.
-	overlap := min(c.risk[policy.UnitInputTokens], f.likely.CacheRead, c.risk[policy.UnitOutputTokens])
-	c.risk[policy.UnitTokens] = max(c.risk[policy.UnitTokens]-overlap, 0)
+	c.makeRoomForAgents(f)
+}
+
+// parallelAgents is how many calls with large cached prompts must be able to run at once.
+const parallelAgents = 20
+
+// makeRoomForAgents lowers the risk of a call so large that fewer would fit within the cap on debt.
+// A prompt that misses the cache and an answer that runs to its limit have no common cause, so up to
+// the smaller is left out. If both happen the debt can pass its cap; see Claim.charge.
+func (c *Claim) makeRoomForAgents(f *forecast) {
+	risk, excess := c.risk[policy.UnitTokens], int64(0)
+	for i := range c.meters {
+		if m := &c.meters[i]; m.Unit == policy.UnitTokens {
+			excess = max(excess, risk-c.rate(m).MaxDebt()/parallelAgents)
+		}
+	}
+	c.risk[policy.UnitTokens] -= min(excess, c.risk[policy.UnitInputTokens], f.likely.CacheRead, c.risk[policy.UnitOutputTokens])
 }
 
 // chooseReservation picks between the likely cost and the worst.

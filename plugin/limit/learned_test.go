@@ -237,8 +237,8 @@ func TestTheWorstCaseInFlightStaysWithinTheCapOnDebt(t *testing.T) {
 				dear.output = cheap.output
 			case 2: // only the answer is long
 				dear.uncached, dear.cached = cheap.uncached, cheap.cached
-			default:
-				bound += debtCap
+			default: // twenty such calls may run, and one more in full
+				bound = max(bound, 21*(cheap.prompt+cheap.maxTokens))
 			}
 		}
 		// Time and again, so that any debt that was forgiven would add up.
@@ -283,8 +283,8 @@ func TestTheRiskOfADeadWorkersCallsLapses(t *testing.T) {
 	for range 20 {
 		p.warm(agent)
 	}
-	if passed := p.burst(100, agent); passed != 23 {
-		t.Errorf("%d passed, want 22 within the cap on debt and one in full", passed)
+	if passed := p.burst(100, agent); passed != 21 {
+		t.Errorf("%d passed, want 20 within the cap on debt and one in full", passed)
 	}
 }
 
