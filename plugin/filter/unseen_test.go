@@ -359,3 +359,14 @@ func TestASpentBudgetStopsJobsThatLookFree(t *testing.T) {
 	}
 	expect(t, h.Do(post(chatURL, "k", prompt("llama", 1, "")), nil), 200)
 }
+
+func TestARefundLeavesABudgetsSpendOnce(t *testing.T) {
+	h := startWithBudget(t, "1")
+	h.Do(post(responsesURL, "k", `{"model":"gpt-4o","input":"Hi","background":true,"max_output_tokens":90000}`), always(failure(200, queued)))
+	h.Advance(10 * time.Second)
+	h.Do(get(responsesURL+"/resp_1", "k"), result(50_000))
+	h.Advance(10 * time.Second)
+	if got := h.Metric("llmlimit_budget_spent_micros"); got != 500_025 {
+		t.Errorf("%d micros are spent, want 500025", got)
+	}
+}

@@ -18,7 +18,7 @@ type lease struct {
 	// The last ahead of the stock lies just under the level end, and is not ripe until the line has passed it.
 	ahead, end int64
 	// unreported is what finished calls have cost a budget since the service was last told.
-	// Below zero it is what the service was told twice.
+	// Below zero it is what the service was told twice, or has since been refunded.
 	unreported int64
 
 	demand

@@ -131,7 +131,8 @@ func (l *lease) receive(m moment, o *order, at address, r result) {
 	l.seen, l.seenAt, l.level, l.address, l.totals = true, m.up, before+own, at, r.totals
 	l.seenFree, l.alone = l.free(m), l.level+l.scaled(max(-l.stock, 0))
 	l.unreported -= o.report
-	l.spent = min(max(l.spent+o.report, r.reported+r.raised), l.level)
+	// A refund is out of the level already, and must not also be taken off as unreported.
+	l.spent = min(max(l.spent+o.report, r.reported+r.raised), l.level-min(l.unreported, 0))
 	if o.convert {
 		l.applyChange(m, r.converts)
 	}
