@@ -24,6 +24,7 @@ func TestTwentyWarmAgentsRunAtOnce(t *testing.T) {
 		"on an estimate":  {host.Config{Plugin: `{"limits":[{"name":"l","tpm":200000,"max_wait":"1s"}]}`, BufferLimit: 32 << 10}, modelFirst, 20},
 		"model last":      {host.Config{Plugin: `{"limits":[{"name":"l","tpm":200000,"max_wait":"1m"}]}`, BufferLimit: 32 << 10}, body, 20},
 		"in a fleet":      {host.Config{Plugin: fleetWith(`"tpm":200000,"budget":{"day":20}`)}, body, 20},
+		"a small budget":  {host.Config{Plugin: fleetWith(`"tpm":200000,"budget":{"day":10}`)}, body, 20},
 		"reserve: max":    {limits(`{"name":"l","tpm":200000,"reserve":"max"}`), body, 1},
 		"count: provider": {limits(`{"name":"l","tpm":200000,"count":"provider"}`), body, 2},
 	} {

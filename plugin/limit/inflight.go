@@ -134,7 +134,8 @@ func (a *account) untilSettled(now time.Duration) time.Duration {
 
 // enterFlight adds the claim to the account's tallies.
 func (c *Claim) enterFlight(a *account, now time.Duration) {
-	if c.flying = c.addToTallies(a, 1, now); c.flying {
+	c.flying = c.addToTallies(a, 1, now)
+	if c.flying {
 		t := openNote[timing](a, timingKey)
 		t.admittedAt, t.dueAt = max(t.admittedAt, c.admittedAt), max(t.dueAt, c.admittedAt+c.forecast.duration)
 	}
@@ -149,7 +150,8 @@ func (c *Claim) addToTallies(a *account, sign int64, now time.Duration) (added b
 			continue
 		}
 		a.addInFlight(reservedKey(m.Unit), sign*c.reserved[m.Unit], c.admittedAt, now)
-		if added = true; c.risky {
+		added = true
+		if c.risky[m.Unit] {
 			a.addInFlight(riskKey(m.Unit), sign*c.risk[m.Unit], c.admittedAt, now)
 		}
 	}
@@ -166,7 +168,8 @@ func (c *Claim) considerRate(a *account, m *policy.Meter, wait, span, now time.D
 			wait, behindCalls = settled, true
 		}
 	}
-	if binds = c.consider(m, wait, span); binds {
+	binds = c.consider(m, wait, span)
+	if binds {
 		c.behindCalls = behindCalls
 	}
 	return binds

@@ -17,8 +17,8 @@ type learned struct {
 	forecast forecast
 	// These are valid if the forecast is known.
 	shown, likely, worst, risk Cost
-	// risky means that the claim reserves likely, and not worst.
-	risky bool
+	// risky marks the units of which the claim reserves likely, and not worst.
+	risky unitSet
 	// alone means that the account has no call in flight.
 	alone bool
 
@@ -26,6 +26,8 @@ type learned struct {
 	teaches, hasUsed bool
 	used             sample
 }
+
+type unitSet [policy.NumUnits]bool
 
 // Forecast fits the reservations of a call's open claims to the history of its kind.
 func Forecast(claims []Claim, now time.Duration) {
@@ -65,7 +67,8 @@ func (c *Claim) recall(now time.Duration) {
 
 // follow works out what a forecast costs under this limit. c.reserved must be what the request shows.
 func (c *Claim) follow(f *forecast) {
-	if c.forecast, c.risky, c.alone = *f, false, false; !f.known {
+	c.forecast, c.risky, c.alone = *f, unitSet{}, false
+	if !f.known {
 		return
 	}
 	c.shown, c.likely, c.worst = c.reserved, c.cost(&f.likely), c.cost(&f.most)
@@ -97,20 +100,21 @@ func (c *Claim) makeRoomForAgents(f *forecast) {
 	c.risk[policy.UnitTokens] -= min(excess, c.risk[policy.UnitInputTokens], f.likely.CacheRead, c.risk[policy.UnitOutputTokens])
 }
 
-// chooseReservation picks between the likely cost and the worst.
+// chooseReservation picks between the likely cost and the worst, for each unit.
 func (c *Claim) chooseReservation(a *account, now time.Duration) {
 	if !c.forecast.known {
 		return
 	}
-	c.risky, c.alone = true, a.timing().admittedAt == 0
+	c.reserved, c.alone = c.likely, a.timing().admittedAt == 0
+	for i := range c.meters {
+		c.risky[c.meters[i].Unit] = true
+	}
 	for i := range c.meters {
 		m := &c.meters[i]
-		if risk := c.risk[m.Unit]; risk > 0 && isTallied(m.Unit) && m.Amount > 0 {
-			c.risky = c.risky && a.inFlight(riskKey(m.Unit), now)+risk <= c.rate(m).MaxDebt()
+		risk := c.risk[m.Unit]
+		if risk > 0 && isTallied(m.Unit) && m.Amount > 0 && a.inFlight(riskKey(m.Unit), now)+risk > c.rate(m).MaxDebt() {
+			c.risky[m.Unit], c.reserved[m.Unit] = false, c.worst[m.Unit]
 		}
-	}
-	if c.reserved = c.worst; c.risky {
-		c.reserved = c.likely
 	}
 }
 

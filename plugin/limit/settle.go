@@ -109,7 +109,8 @@ func (c *Claim) release(now time.Duration, spent *Cost) {
 	}
 	c.correct(now, func(m *policy.Meter) int64 { return spent[m.Unit] }, true)
 	c.correctLeases(now, func(m *policy.Meter) int64 { return spent[m.Unit] }, true)
-	if c.flying = false; c.floor != nil {
+	c.flying = false
+	if c.floor != nil {
 		c.floor.held = false
 	}
 }
@@ -170,7 +171,7 @@ func (c *Claim) correctAccount(id state.ID, rate func(*policy.Meter) bucket.Rate
 func (c *Claim) charge(b *bucket.Bucket, r bucket.Rate, m *policy.Meter, extra int64, now time.Duration) {
 	if r.DoubleDebt {
 		allowed := r.Burst + r.MaxDebt() - int64(b.Used(r, now))
-		if c.risky {
+		if c.risky[m.Unit] {
 			allowed = max(allowed, c.worst[m.Unit]-c.likely[m.Unit])
 		}
 		extra = min(extra, allowed)
