@@ -25,7 +25,8 @@ func (s *stage[D]) restsOnDoubtfulModel(program *eval.Program) bool {
 	for _, name := range accessRules {
 		touched := map[fact]bool{}
 		s.recorder.touched = touched
-		if _, _ = s.eval(program, "llmlimit/"+name, nil); touched[model] && !touched[doubtful] {
+		_, _ = s.eval(program, "llmlimit/"+name, nil)
+		if touched[model] && !touched[doubtful] {
 			return true
 		}
 	}

@@ -59,12 +59,14 @@ func (l *link) Note(event fleet.Event) { l.metrics.add(l.events[event], 1) }
 
 func (l *link) Health(problem string) {
 	wasDown := l.down
-	if l.down = problem != ""; l.down {
+	l.down = problem != ""
+	if l.down {
 		l.metrics.record(l.up, 0)
 		l.logHealth(abi.LogWarn, "counts as down, as "+problem)
 		return
 	}
-	if l.metrics.record(l.up, 1); wasDown {
+	l.metrics.record(l.up, 1)
+	if wasDown {
 		l.logHealth(abi.LogInfo, "is up again")
 	}
 }

@@ -95,7 +95,8 @@ func (f *Fleet) callForRoster(now time.Duration, write func(*request), then func
 	c := f.begin(now)
 	write(&f.service.request)
 	c.done = func(readings []reading, now time.Duration) {
-		if f.roster.busy, f.roster.restUntil = false, now+rest; readings != nil {
+		f.roster.busy, f.roster.restUntil = false, now+rest
+		if readings != nil {
 			then(readings, now)
 		}
 	}

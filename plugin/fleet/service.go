@@ -136,7 +136,8 @@ func (s *service) parse(frame []byte, c *call) (problem string) {
 		return problemFailed
 	}
 	var ok bool
-	if s.readings, ok = parseReadings(s.readings[:0], frame); !ok || len(s.readings) != c.counters {
+	s.readings, ok = parseReadings(s.readings[:0], frame)
+	if !ok || len(s.readings) != c.counters {
 		return problemGarbled
 	}
 	for _, r := range s.readings {
@@ -166,14 +167,16 @@ func (f *Fleet) succeed(c *call, now time.Duration) {
 	}
 	readings := f.service.readings
 	f.followClock(readings[0].resetIn, c.sentAt, now)
-	if readings = readings[1:]; c.done != nil {
+	readings = readings[1:]
+	if c.done != nil {
 		c.done(readings, now)
 	}
 	for i := range c.entries {
 		e := &c.entries[i]
 		var r result
 		var full bool
-		if r, full, readings = e.read(readings); r.unlisted {
+		r, full, readings = e.read(readings)
+		if r.unlisted {
 			f.roster.want(e.listing)
 		}
 		f.conclude(e, now, func(l *lease, m moment) {

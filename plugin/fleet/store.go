@@ -60,7 +60,8 @@ func (s *storeCheck) trusts(o checkOrder, readings []reading) bool {
 		}
 		s.count, s.proven = added.count, false
 	default:
-		if s.count = max(s.count, added.count); o.known > 0 {
+		s.count = max(s.count, added.count)
+		if o.known > 0 {
 			s.losses, s.proven = 0, true
 		}
 	}

@@ -153,7 +153,8 @@ func (c *Claim) takeLeases(now time.Duration, force bool) bool {
 	for i := range c.meters {
 		if m := &c.meters[i]; c.reservation(m) > 0 {
 			d := c.draw(i, now)
-			if d.held = d.Take(capped(m, c.need(m)), force, now); !d.held {
+			d.held = d.Take(capped(m, c.need(m)), force, now)
+			if !d.held {
 				return false
 			}
 			d.Correct(c.reservation(m), false, now)

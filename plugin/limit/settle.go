@@ -26,7 +26,8 @@ func (c *Claim) Revise(now time.Duration, force bool) (fits bool) {
 	}
 	c.assess(c.ledger.read(c.id, now), now)
 	c.reserved = before
-	if fits = revised == before || !c.outlook.Hopeless() && (force || c.outlook.Wait <= 0); fits {
+	fits = revised == before || !c.outlook.Hopeless() && (force || c.outlook.Wait <= 0)
+	if fits {
 		c.correct(now, func(m *policy.Meter) int64 { return capped(m, revised[m.Unit]) }, false)
 		c.correctLeases(now, func(m *policy.Meter) int64 { return capped(m, revised[m.Unit]) }, false)
 		c.reserved = revised

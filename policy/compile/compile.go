@@ -81,7 +81,8 @@ func Policy(dir fs.FS) (*Output, error) {
 	if err != nil {
 		return nil, explain(err)
 	}
-	if faults = unknownNames(out.Plan, compared); len(faults) > 0 {
+	faults = unknownNames(out.Plan, compared)
+	if len(faults) > 0 {
 		return nil, explain(faults)
 	}
 	return out, nil
