@@ -11,7 +11,7 @@ verdict(response) := answer if {
 test_a_bare_429 if {
 	verdict({"status": 429}) == {
 		"class": "throttle", "reason": "rate-limit", "retry": true, "wait_ms": 0,
-		"wait_is_override": false, "backoff_ms": 2000, "status": 0, "one_request": false,
+		"wait_is_override": false, "backoff_ms": 1000, "status": 0, "one_request": false,
 		"counts_tokens": false, "per_minute": 0,
 	}
 }
