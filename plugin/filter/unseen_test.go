@@ -141,12 +141,12 @@ func TestAFetchedFailureIsNoRefusal(t *testing.T) {
 	}
 }
 
-func startWithBudget(t *testing.T, money string) *host.Host {
-	return start(t, host.Config{Plugin: fleetWith(`"budget":{"day":` + money + `}`), Workers: 2, RateLimitService: &host.RateLimitService{}})
+func startWithBudget(t *testing.T) *host.Host {
+	return start(t, host.Config{Plugin: fleetWith(`"budget":{"day":1}`), Workers: 2, RateLimitService: &host.RateLimitService{}})
 }
 
 func TestReceiptsSpendABudget(t *testing.T) {
-	h := startWithBudget(t, "1")
+	h := startWithBudget(t)
 	job, made := post(responsesURL, "k", `{"model":"gpt-4o","input":"Hi","background":true,"max_output_tokens":10000}`), 0
 	receipt := func(*host.Received) host.Response {
 		made++
@@ -190,7 +190,7 @@ func TestASpentBudgetStopsOnlyWhatStartsWork(t *testing.T) {
 		bedrock + "model/gpt-4o/invoke-with-bidirectional-stream": "\x00",
 		"https://bedrock-agent-runtime.us-east-1.amazonaws.com/retrieveAndGenerate": `{"input":{"text":"Hi"}}`,
 	}
-	h := startWithBudget(t, "1")
+	h := startWithBudget(t)
 	for url, body := range starts {
 		if c := h.Do(post(url, "k", body), always(failure(200, `{}`))); c.Status != 200 {
 			t.Errorf("%s was refused with money left: %s", url, c.Body)
@@ -220,7 +220,7 @@ func TestASpentBudgetStopsOnlyWhatStartsWork(t *testing.T) {
 
 func TestAJobsModelNeedsAPrice(t *testing.T) {
 	const bedrock = "https://bedrock-runtime.us-east-1.amazonaws.com/"
-	h := startWithBudget(t, "1")
+	h := startWithBudget(t)
 	for url, body := range map[string]string{bedrock + "async-invoke": `{"modelId":"nova-reel"}`, bedrock + "model/nova-sonic/invoke-with-bidirectional-stream": "\x00"} {
 		expect(t, h.Do(post(url, "k", body), nil), 429, "x-llmlimit-reason", "team:no_price")
 	}
@@ -361,7 +361,7 @@ func TestASpentBudgetStopsJobsThatLookFree(t *testing.T) {
 }
 
 func TestARefundLeavesABudgetsSpendOnce(t *testing.T) {
-	h := startWithBudget(t, "1")
+	h := startWithBudget(t)
 	h.Do(post(responsesURL, "k", `{"model":"gpt-4o","input":"Hi","background":true,"max_output_tokens":90000}`), always(failure(200, queued)))
 	h.Advance(10 * time.Second)
 	h.Do(get(responsesURL+"/resp_1", "k"), result(50_000))
