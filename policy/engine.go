@@ -58,6 +58,9 @@ type Engine struct {
 	tokens       memo[string, claimSet]
 	secretNames  memo[string, bool]
 
+	namesLongModels, planNamesLongModels bool
+	bothSpellings                        memo[spellings, *admission]
+
 	evaluations, admissions uint64
 }
 
@@ -77,6 +80,7 @@ func NewEngine(c *Config, env Environment) (*Engine, error) {
 	if err := e.check(); err != nil {
 		return nil, err
 	}
+	e.noteLongModels()
 	input := inputTree()
 	e.identify = newStage(e, StageIdentify, input, decodeProvider, func() *Provider { return nil })
 	e.client = newStage(e, StageClient, input, decodeClient, func() *Client { return &Client{SDK: unknownSDK} })
@@ -188,6 +192,9 @@ func (e *Engine) Begin(c *Call, h wire.Headers) *Provider {
 	*c = Call{}
 	c.engine, c.Headers, c.Target = e, h, e.reading.paths.Target(h.Get(":method"), h.Get(":path"))
 	c.provider = e.identify.decide(c)
+	if c.provider != nil && c.provider.unknownPath {
+		c.provider, c.UnknownPathOwner = nil, c.provider
+	}
 	// If identify read these, it did so before the provider had said where its keys are.
 	c.key, c.token = lazyText{}, lazyClaims{}
 	return c.provider

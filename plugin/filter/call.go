@@ -83,6 +83,8 @@ type progress struct {
 	body     []byte
 	// answered means that the reader has been given this call's success.
 	answered bool
+	// abandoned means that the caller or the proxy gave up waiting for the answer.
+	abandoned bool
 	// proven means that a 200 has shown content, or ended with no failure.
 	proven bool
 	// resizable means that the headers left without a content-length.
@@ -104,6 +106,7 @@ func (p *plugin) begin(s *stream) *call {
 	c.requestHeaders = p.host.Headers(abi.Request, c.requestHeaders[:0])
 	provider := p.engine.Begin(&c.facts, c.requestHeaders)
 	if provider == nil || c.otherProtocol() || c.preflight() {
+		s.unknownPathOwner = c.facts.UnknownPathOwner
 		return nil
 	}
 	p.idle = p.idle[:len(p.idle)-1]

@@ -62,12 +62,15 @@ func (p *plugin) receipts() *state.Table {
 
 // receiptID includes the host, so that no other server can answer for the provider.
 func (c *call) receiptID(name string) state.ID {
-	return c.plugin.space.Hash(state.ID{}).Text(c.facts.Host()).Text(name).ID()
+	return c.plugin.space.Hash(state.ID{}).Text(c.facts.Host()).Text(wire.ShortID(name)).ID()
 }
 
 func (c *call) keepReceipt(now time.Duration, charges []limit.Charge) {
 	d := &c.demand
-	r := receipt{charges: charges[:min(len(charges), maxReceiptCharges)], endpoint: d.Endpoint, model: c.facts.Model}
+	r := receipt{charges: charges[:min(len(charges), maxReceiptCharges)], endpoint: d.Endpoint}
+	if !c.facts.Doubtful { // otherwise it could be any text, which the provider has passed over
+		r.model = c.facts.Model
+	}
 	r.receiptHeader = receiptHeader{
 		inputTokens: d.InputTokens, maxTokens: d.MaxTokens, choices: d.Choices, seenTokens: tokensByKind(d, &c.usage),
 		chargedOn: c.host.Now().Unix(), stream: c.facts.Stream, doubtful: c.facts.Doubtful,
@@ -107,7 +110,8 @@ func (c *call) settleReceipt(now time.Duration) {
 	}
 	// The first call's limits are found again from its model and this call's headers.
 	facts := c.facts
-	facts.Target, facts.Model, facts.Stream, facts.Doubtful = wire.Target{Endpoint: r.endpoint}, r.model, r.stream, r.doubtful
+	facts.Target = wire.Target{Endpoint: r.endpoint}
+	facts.Describe(&wire.Request{Model: r.model, Stream: r.stream, Doubtful: r.doubtful})
 	demand := limit.Demand{Endpoint: r.endpoint, Spends: true}
 	demand.InputTokens, demand.MaxTokens, demand.Choices, demand.Doubtful = r.inputTokens, r.maxTokens, r.choices, r.doubtful
 	admission := facts.Admit()
@@ -154,8 +158,7 @@ func (c *call) recharge(now time.Duration, claim *limit.Claim, earlier *limit.Ch
 	if claim.Price() != nil {
 		c.followBudgets(claim)
 	}
-	spent := claim.Spent(&c.usage)
-	claim.Recharge(now, earlier, &spent, chargedOn, c.host.Now())
+	spent := claim.Recharge(now, earlier, &c.usage, chargedOn, c.host.Now())
 	for unit := range spent {
 		spent[unit] = max(spent[unit]-earlier.Cost[unit], 0) // a counter cannot fall
 	}

@@ -45,6 +45,9 @@ func TestOutputThatWasNotSeenIsNotRefunded(t *testing.T) {
 		"several choices":         {"o3", limit + `"n":2,`, plain, 2 * kept},
 		"thinking, cut short":     {"m", limit + `"thinking":{"type":"adaptive"},`, events(`{"type":"message_start","message":{"usage":{"input_tokens":5,"output_tokens":1}}}`), kept},
 		"an end at the limit":     {"m", limit, events(`{"choices":[{"delta":{},"finish_reason":"length"}]}`), kept},
+		"Gemini's thinking":       {"m", limit + `"generationConfig":{"thinkingConfig":{"thinkingBudget":-1}},`, plain, kept},
+		"Bedrock's thinking":      {"m", limit + `"additionalModelRequestFields":{"thinking":{"type":"enabled"}},`, plain, kept},
+		"no budget for thinking":  {"gemini-2.5-flash", limit + `"generationConfig":{"thinkingConfig":{"thinkingBudget":0}},`, plain, seen},
 		"a model that does not":   {"gpt-4o", limit, plain, seen},
 		"reasoning turned off":    {"gpt-5", limit + `"reasoning":{"effort":"none"},`, plain, seen},
 		"reasoning in the open":   {"m", limit + `"reasoning_effort":"low",`, events(`{"choices":[{"delta":{"reasoning_content":"Hm"}}]}`, hello, stop), seen},
@@ -138,12 +141,12 @@ func TestAFetchedFailureIsNoRefusal(t *testing.T) {
 	}
 }
 
-func startWithBudget(t *testing.T, money string) *host.Host {
-	return start(t, host.Config{Plugin: fleetWith(`"budget":{"day":` + money + `}`), Workers: 2, RateLimitService: &host.RateLimitService{}})
+func startWithBudget(t *testing.T) *host.Host {
+	return start(t, host.Config{Plugin: fleetWith(`"budget":{"day":1}`), Workers: 2, RateLimitService: &host.RateLimitService{}})
 }
 
 func TestReceiptsSpendABudget(t *testing.T) {
-	h := startWithBudget(t, "1")
+	h := startWithBudget(t)
 	job, made := post(responsesURL, "k", `{"model":"gpt-4o","input":"Hi","background":true,"max_output_tokens":10000}`), 0
 	receipt := func(*host.Received) host.Response {
 		made++
@@ -187,7 +190,7 @@ func TestASpentBudgetStopsOnlyWhatStartsWork(t *testing.T) {
 		bedrock + "model/gpt-4o/invoke-with-bidirectional-stream": "\x00",
 		"https://bedrock-agent-runtime.us-east-1.amazonaws.com/retrieveAndGenerate": `{"input":{"text":"Hi"}}`,
 	}
-	h := startWithBudget(t, "1")
+	h := startWithBudget(t)
 	for url, body := range starts {
 		if c := h.Do(post(url, "k", body), always(failure(200, `{}`))); c.Status != 200 {
 			t.Errorf("%s was refused with money left: %s", url, c.Body)
@@ -204,6 +207,7 @@ func TestASpentBudgetStopsOnlyWhatStartsWork(t *testing.T) {
 		get(openAI+"batches", "k"), get(openAI+"batches/b", "k"), get(openAI+"videos/v/content", "k"), get(anthropic+"sessions/s/events", "k"),
 		get(bedrock+"async-invoke/a", "k"), post(openAI+"batches/b/cancel", "k", "{}"), post(openAI+"responses/r/cancel", "k", "{}"),
 		post(openAI+"threads/t/runs/r/cancel", "k", "{}"), post(openAI+"realtime/calls/c/hangup", "k", "{}"),
+		{Method: "DELETE", URL: openAI + "models/m/aliases/a/b", Body: `{"model":"gpt-4o"}`, Headers: pairs("authorization", "Bearer k")},
 		post(google+"models/veo:fetchPredictOperation", "k", `{"operationName":"o"}`),
 		post(anthropic+"sessions/s/events", "k", `{"events":[{"type":"user.interrupt"}]}`),
 		post(openAI+"agents/sessions/s/events", "k", `{"events":[{"type":"agent.session.input.cancel"}]}`),
@@ -216,7 +220,7 @@ func TestASpentBudgetStopsOnlyWhatStartsWork(t *testing.T) {
 
 func TestAJobsModelNeedsAPrice(t *testing.T) {
 	const bedrock = "https://bedrock-runtime.us-east-1.amazonaws.com/"
-	h := startWithBudget(t, "1")
+	h := startWithBudget(t)
 	for url, body := range map[string]string{bedrock + "async-invoke": `{"modelId":"nova-reel"}`, bedrock + "model/nova-sonic/invoke-with-bidirectional-stream": "\x00"} {
 		expect(t, h.Do(post(url, "k", body), nil), 429, "x-llmlimit-reason", "team:no_price")
 	}
@@ -231,5 +235,138 @@ func TestTheCacheCanTakeAllOfAPrompt(t *testing.T) {
 		if got := spent(t, "", post(messagesURL, "k", prompt("m", 1000, "")), answer); got != want {
 			t.Errorf("with %d cached at first: cost %d, want %d", cachedAtFirst, got, want)
 		}
+	}
+}
+
+func tokensLeft(t *testing.T, h *host.Host) int {
+	return number(t, h.Do(get("https://api.openai.com/v1/models", "k"), nil), "x-ratelimit-remaining-tokens")
+}
+
+func TestAReceiptWithAGatewaysLongIDIsSettled(t *testing.T) {
+	h, id := start(t, limits(`{"name":"l","tpd":100000}`)), strings.Repeat("bGl0ZWxsbT", 25)
+	for _, end := range []string{"1", "2"} {
+		h.Do(post(responsesURL, "k", `{"model":"m","input":"Hi","background":true,"max_output_tokens":8000}`),
+			always(failure(200, strings.Replace(queued, "resp_1", id+end, 1))))
+	}
+	for _, end := range []string{"1", "2"} {
+		h.Do(get(responsesURL+"/"+id+end, "k"), result(990))
+	}
+	if got := tokensLeft(t, h); got != 98_000 {
+		t.Errorf("%d are left, want 98000", got)
+	}
+}
+
+// charged returns what one call is charged.
+func charged(h *host.Host, r host.Request, u host.Upstream) int {
+	before := used(h)
+	h.Do(r, u)
+	return used(h) - before
+}
+
+func TestLeavingBeforeAnAnswerKeepsTheReservation(t *testing.T) {
+	h := start(t, limits(`{"name":"l","tpd":1000000}`))
+	whole, stream := post(chatURL, "k", prompt("m", 1, `"max_tokens":8000,`)), post(chatURL, "k", prompt("n", 1, `"max_tokens":8000,"stream":true,`))
+	whole.Timeout, stream.Timeout = time.Second, time.Second
+	late := slow(usage(1, 1), time.Minute)
+	if got := charged(h, stream, late); got > 20 {
+		t.Errorf("a stream, which stops, was charged %d", got)
+	}
+	if got := charged(h, whole, late); got < 8000 || got > 8020 {
+		t.Errorf("with no history, charged %d, want about 8000", got)
+	}
+	h.Do(whole, always(usage(1, 400)))
+	for range 10 {
+		if got := charged(h, whole, late); got < 500 || got > 520 {
+			t.Errorf("after an answer of 400, charged %d, want about 500", got)
+		}
+	}
+}
+
+func TestWhatIsNotSeenKeepsALearnedReservation(t *testing.T) {
+	cutOff := always(host.Response{Body: events(`{"type":"response.output_text.delta","delta":"Hi"}`)})
+	for name, c := range map[string]struct {
+		members             string
+		input, output, want int
+	}{
+		"a stored conversation":        {`"model":"m","previous_response_id":"r"`, 40_000, 10, 50_000},
+		"reasoning with no max_tokens": {`"model":"o3"`, 1, 8512, 10_512},
+	} {
+		h, r := start(t, limits(`{"name":"l","tpd":10000000}`)), post(responsesURL, "k", `{`+c.members+`,"input":"Hi","stream":true}`)
+		h.Do(r, always(usage(c.input, c.output)))
+		for i := range 10 {
+			if got := charged(h, r, cutOff); got < c.want-10 || got > c.want+10 {
+				t.Errorf("%s, call %d: charged %d, want about %d", name, i, got, c.want)
+			}
+		}
+	}
+}
+
+func TestAResultTeachesWhatTheNextJobsReserve(t *testing.T) {
+	h := start(t, limits(`{"name":"l","tpm":200000}`))
+	job := post(responsesURL, "k", `{"model":"m","input":"Hi","previous_response_id":"r","background":true,"max_output_tokens":8000}`)
+	h.Do(job, always(failure(200, queued)))
+	h.Do(get(responsesURL+"/resp_1", "k"), always(failure(200, `{"status":"completed","usage":{"input_tokens":40000,"output_tokens":10}}`)))
+	h.Advance(time.Minute)
+	if n := untilRefused(t, h, job, always(failure(200, queued))); n != 4 {
+		t.Errorf("%d passed, want three of 58,000 tokens and one that is alone", n)
+	}
+}
+
+func TestJobsDoNotReserveWhatOrdinaryCallsCost(t *testing.T) {
+	const body = `{"model":"m","input":"Hi","max_output_tokens":30000,"background":%v}`
+	h := start(t, limits(`{"name":"l","tpm":200000}`))
+	h.Do(post(responsesURL, "k", fmt.Sprintf(body, false)), result(10))
+	if _, passed := together(h, 20, post(responsesURL, "k", fmt.Sprintf(body, true)), slow(failure(200, queued), time.Second)); passed != 6 {
+		t.Errorf("%d jobs of 30,000 tokens passed, want 6", passed)
+	}
+}
+
+func TestAResultChargesNoShadowBucketThatRefusedItsJob(t *testing.T) {
+	h := start(t, limits(`{"name":"l","tpd":10000,"shadow":true}`))
+	h.Do(chat("k"), always(usage(5000, 0)))
+	h.Do(post(responsesURL, "k", `{"model":"m","input":"Hi","background":true,"max_output_tokens":8000}`), always(failure(200, queued)))
+	h.Do(get(responsesURL+"/resp_1", "k"), result(19_990))
+	h.Do(chat("k"), always(usage(10, 0)))
+	if refused := h.Metric("llmlimit_refusals_total", "source=shadow"); refused != 1 || used(h) != 25_010 {
+		t.Errorf("%d would have been refused and %d are used, want 1 and 25010", refused, used(h))
+	}
+}
+
+func TestADoubtfulCallsReceiptIsCorrected(t *testing.T) {
+	h := start(t, limits(`{"name":"l","per":["model"],"tpd":100000}`))
+	job := post(responsesURL, "k", `{"model":"any text","Model":"m","input":"Hi","background":true,"max_output_tokens":8000}`)
+	h.Do(job, always(failure(200, queued)))
+	h.Do(get(responsesURL+"/resp_1", "k"), result(990))
+	if got := tokensLeft(t, h); got != 99_000 { // a call with no model has the same bucket
+		t.Errorf("%d are left, want 99000", got)
+	}
+	if got := h.Metric("llmlimit_tokens_total", "model=none", "kind=output"); got != 990 {
+		t.Errorf("the receipt kept a name: %d tokens are under no model, want 990", got)
+	}
+}
+
+func TestASpentBudgetStopsJobsThatLookFree(t *testing.T) {
+	const plugin = `{"fleet":{"cluster":"c"},"prices":{"gpt-4o":{"request":1},"*":{"input":0,"output":0}},"limits":[{"name":"l","budget":{"day":1}}]}`
+	h := start(t, host.Config{Plugin: plugin, BufferLimit: 32 << 10, RateLimitService: &host.RateLimitService{}})
+	untilRefused(t, h, chat("k"), aCent)
+	h.Advance(time.Minute)
+	lateMessage := post("https://api.anthropic.com/v1/sessions/s/events", "k", "")
+	lateMessage.Chunks = host.Split(`{"events":[{"type":"user.interrupt"},{"content":"`+strings.Repeat("word ", 400_000)+`","type":"user.message"}]}`, 16<<10)
+	for _, r := range []host.Request{post("https://api.openai.com/v1/videos", "k", `{"model":"sora-2","prompt":"A cat"}`), lateMessage} {
+		if c := h.Do(r, nil); c.Status != 429 || reached(c) {
+			t.Errorf("%s: status %d", r.URL, c.Status)
+		}
+	}
+	expect(t, h.Do(post(chatURL, "k", prompt("llama", 1, "")), nil), 200)
+}
+
+func TestARefundLeavesABudgetsSpendOnce(t *testing.T) {
+	h := startWithBudget(t)
+	h.Do(post(responsesURL, "k", `{"model":"gpt-4o","input":"Hi","background":true,"max_output_tokens":90000}`), always(failure(200, queued)))
+	h.Advance(10 * time.Second)
+	h.Do(get(responsesURL+"/resp_1", "k"), result(50_000))
+	h.Advance(10 * time.Second)
+	if got := h.Metric("llmlimit_budget_spent_micros"); got != 500_025 {
+		t.Errorf("%d micros are spent, want 500025", got)
 	}
 }

@@ -26,7 +26,8 @@ func (c *Claim) Revise(now time.Duration, force bool) (fits bool) {
 	}
 	c.assess(c.ledger.read(c.id, now), now)
 	c.reserved = before
-	if fits = revised == before || !c.outlook.Hopeless() && (force || c.outlook.Wait <= 0); fits {
+	fits = revised == before || !c.outlook.Hopeless() && (force || c.outlook.Wait <= 0)
+	if fits {
 		c.correct(now, func(m *policy.Meter) int64 { return capped(m, revised[m.Unit]) }, false)
 		c.correctLeases(now, func(m *policy.Meter) int64 { return capped(m, revised[m.Unit]) }, false)
 		c.reserved = revised
@@ -41,9 +42,9 @@ func (c *Claim) Revise(now time.Duration, force bool) (fits bool) {
 
 // reserveAfresh sets and returns what the claim would reserve if it were opened now.
 func (c *Claim) reserveAfresh(now time.Duration) Cost {
-	priced := c.reserved[policy.UnitMoney] > 0
-	if c.reserved = Reserve(c.accounting, c.demand); priced {
-		c.reserved[policy.UnitMoney] = c.reservedMoney(&c.reserved)
+	c.reserved, c.price = Reserve(c.accounting, c.demand), nil
+	if c.shared && c.Limit.HasBudget() {
+		c.openBudget()
 	}
 	if c.learns() {
 		c.recall(now)
@@ -82,6 +83,9 @@ func (c *Claim) cost(u *wire.Usage) Cost {
 // which is really spent.
 func (c *Claim) Witness(now time.Duration) { c.witnessed, c.admittedAt = true, now }
 
+// Unsettled reports whether Settle has anything to do.
+func (c *Claim) Unsettled() bool { return c.held || c.witnessed }
+
 // Settle replaces the reservation by the final cost, frees the call's slot, and
 // reports whether there was anything to settle.
 func (c *Claim) Settle(now time.Duration, spent *Cost) bool {
@@ -106,7 +110,8 @@ func (c *Claim) release(now time.Duration, spent *Cost) {
 	}
 	c.correct(now, func(m *policy.Meter) int64 { return spent[m.Unit] }, true)
 	c.correctLeases(now, func(m *policy.Meter) int64 { return spent[m.Unit] }, true)
-	if c.flying = false; c.floor != nil {
+	c.flying = false
+	if c.floor != nil {
 		c.floor.held = false
 	}
 }
@@ -167,7 +172,7 @@ func (c *Claim) correctAccount(id state.ID, rate func(*policy.Meter) bucket.Rate
 func (c *Claim) charge(b *bucket.Bucket, r bucket.Rate, m *policy.Meter, extra int64, now time.Duration) {
 	if r.DoubleDebt {
 		allowed := r.Burst + r.MaxDebt() - int64(b.Used(r, now))
-		if c.risky {
+		if c.risky[m.Unit] {
 			allowed = max(allowed, c.worst[m.Unit]-c.likely[m.Unit])
 		}
 		extra = min(extra, allowed)

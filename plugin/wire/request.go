@@ -17,6 +17,8 @@ type Request struct {
 	Stream   bool
 	// ForAgent means that the body is for a stored agent or conversation, which brings its own model.
 	ForAgent bool
+	// Continues means that the provider adds a stored conversation to the prompt.
+	Continues bool
 	// JobModel is the "modelId" by which Bedrock's jobs name theirs.
 	JobModel string
 	// Speed and ServiceTier choose a kind of capacity.
@@ -77,14 +79,20 @@ var (
 		"n best_of candidate_count sample_count number_of_images num_generations":                   value(tagChoices),
 		"tools functions tool_config response_format response_schema output_config":                 schemaText,
 		"response_json_schema output_format":                                                        schemaText,
+
+		"thinking_config": object(members{"thinking_budget thinking_level": reasoningSetting}),
 	}
 	optionGroups = members{
 		"generation_config inference_config parameters text_generation_config image_generation_config options": object(outputOptions),
 		"sampling_params": object(outputOptions).proving(hasSampling),
 	}
 	reasoningSetting = value(tagReasoningSetting)
+	reasoningOptions = members{
+		"reasoning_effort":                    reasoningSetting,
+		"reasoning thinking reasoning_config": object(members{"effort type enabled max_tokens": reasoningSetting}),
+	}
 	// Any member that is not listed counts as part of the prompt.
-	requestSchema = (&node{rest: anyText}).with(outputOptions, optionGroups, promptMembers, members{
+	requestSchema = (&node{rest: anyText}).with(outputOptions, optionGroups, reasoningOptions, promptMembers, members{
 		"model":               value(tagModel).proving(hasModel),
 		"model_id":            value(tagJobModel),
 		"stream":              value(tagStream),
@@ -99,8 +107,8 @@ var (
 		// Vertex and Gemini's Code Assist wrap what other APIs have at the top.
 		"instances request": (&node{use: useText, rest: anyText}).with(outputOptions, optionGroups, promptMembers),
 
-		"reasoning_effort":   reasoningSetting,
-		"reasoning thinking": object(members{"effort type enabled max_tokens": reasoningSetting}),
+		// Bedrock's Converse passes these on to the model.
+		"additional_model_request_fields": (&node{use: useText, rest: anyText}).with(reasoningOptions),
 
 		"metadata request_metadata labels user safety_identifier safety_settings prompt_cache_key": ignored,
 		"stream_options stop stop_sequences logit_bias tool_choice include modalities":             ignored,
@@ -160,6 +168,7 @@ func (s *RequestSkimmer) SoFar() Request {
 	r := s.request
 	r.Doubtful, r.Bytes, r.Choices = false, s.body.bytes, max(r.Choices, 1)
 	r.ForAgent = r.ForAgent || s.json.features.has(hasAgent|hasInput)
+	r.Continues = s.json.features.has(hasHistory)
 	// Compressed text makes about a token a byte.
 	r.InputTokens = min(s.json.text.tokens()+s.body.unread, maxCount)
 	return r
