@@ -140,10 +140,10 @@ func TestTheAddressExistsOnlyInTheCluster(t *testing.T) {
 
 func TestEveryHostGetsAServiceOfItsOwn(t *testing.T) {
 	long := strings.Repeat("a", 60)
-	o := printObjects(t, "{}", fmt.Sprintf("istio --tls=01.ai,%s.example.com,%s.example.org", long, long))
+	o := printObjects(t, "{}", fmt.Sprintf("istio --tls=01.ai,a-b.c.io,a.b-c.io,a.b.c.io,%s.example.com,%s.example.org", long, long))
 	valid := regexp.MustCompile(`^Service/[a-z]([-a-z0-9]{0,61}[a-z0-9])?$`)
 	services := slices.DeleteFunc(o.names(), func(name string) bool { return !valid.MatchString(name) })
-	if len(slices.Compact(services)) != 3 {
+	if len(slices.Compact(slices.Sorted(slices.Values(services)))) != 6 {
 		t.Errorf("the objects are %v", o.names())
 	}
 }

@@ -198,7 +198,6 @@ func TestManifestRefusesByName(t *testing.T) {
 		"istio --port=65536 " + someImage:                    "from 1 to 65535",
 		"istio --port=80 --gateway=g " + someImage:           "--port is for sidecars",
 		"istio --tls=a.io,a.io:8443 " + someImage:            "gives a.io twice",
-		"istio --tls=a-b.io,a.b.io " + someImage:             "both be the Service llmlimit-a-b-io",
 		"envoy-gateway --ratelimit=a:1 " + someImage:         "no use unless the configuration has fleet",
 		"envoy --listen=9901":                                "the same address",
 		"envoy --fragments --upstream=https://example.com":   "--upstream has no use",

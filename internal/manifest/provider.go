@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -22,7 +23,8 @@ func (p provider) tlsHost() string { return p.host + ".llmlimit.internal" }
 // serviceName is the name that applications call, such as llmlimit-api-openai-com.
 // It does not follow --name, so that an egress gateway can know it.
 func (p provider) serviceName() string {
-	name := "llmlimit-" + strings.ReplaceAll(p.host, ".", "-")
+	// Hyphens are doubled, since two hosts that shared a Service would get each other's API keys.
+	name := "llmlimit-" + strings.NewReplacer("-", "--", ".", "-").Replace(p.host)
 	if len(name) <= dnsLabel.longest {
 		return name
 	}
@@ -37,19 +39,13 @@ func (p provider) signsHost() bool {
 }
 
 func parseProviders(addresses []string) (providers []provider, err error) {
-	hostOfService := map[string]string{}
 	for _, address := range splitAll(addresses) {
 		p, err := parseProvider(address)
 		if err != nil {
 			return nil, err
 		}
-		switch earlier := hostOfService[p.serviceName()]; earlier {
-		case "":
-			hostOfService[p.serviceName()] = p.host
-		case p.host:
+		if slices.ContainsFunc(providers, func(earlier provider) bool { return earlier.host == p.host }) {
 			return nil, fmt.Errorf("--tls gives %s twice", p.host)
-		default:
-			return nil, fmt.Errorf("--tls gives %s and %s, which would both be the Service %s", earlier, p.host, p.serviceName())
 		}
 		providers = append(providers, p)
 	}
