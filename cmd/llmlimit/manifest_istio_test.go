@@ -252,6 +252,24 @@ func TestTheProviderIsToldNothingOfTheCaller(t *testing.T) {
 	}
 }
 
+// Envoy adds x-envoy-original-host after a route's removals, and a gateway's routes may be the user's.
+func TestTheProvidersClusterRemovesWhatRoutesCannot(t *testing.T) {
+	const filter = "EnvoyFilter/" + openAIObject + "-tls"
+	for args, target := range map[string]string{onSidecars: "", onEgress: "out", onWaypoint + ",Service/s": "w", onGateway: "g"} {
+		o := withOpenAI(t, args)
+		o.has(filter, map[string]string{
+			"spec.targetRefs.0.name": target, "spec.targetRefs.1": "", "spec.configPatches.0.match": "{cluster: {service: " + openAITLSHost + "}}",
+		})
+		options := o.get(filter, "spec.configPatches.0.patch.value.typed_extension_protocol_options").(map[string]any)
+		filters := at(options["envoy.extensions.upstreams.http.v3.HttpProtocolOptions"], "http_filters")
+		removals := fmt.Sprint(at(filters, "0.typed_config.mutations.request_mutations"))
+		if !strings.Contains(removals, "remove:x-envoy-original-host") || !strings.Contains(removals, "remove:x-forwarded-for") || at(filters, "1.name") != "envoy.filters.http.upstream_codec" {
+			t.Errorf("%s: the cluster's filters are %v", args, filters)
+		}
+		o.has("DestinationRule/"+openAIObject+"-tls", map[string]string{"spec.trafficPolicy.connectionPool.http.h2UpgradePolicy": "DO_NOT_UPGRADE"})
+	}
+}
+
 func TestSidecarsLoadTheFilterOnlyForPortsWithLLMCalls(t *testing.T) {
 	for args, match := range map[string]string{
 		"--tls=a.io":                          "[{mode: CLIENT, ports: [{number: 80}]}]",

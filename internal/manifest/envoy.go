@@ -80,6 +80,12 @@ HTTP connection manager, and the rest at the top of the bootstrap.`,
 	return m, m.write(`llmlimit in Envoy, from "llmlimit manifest envoy". Run it with: envoy -c FILE`, o.addNode(bootstrap))
 }
 
+// protocolOptions is the value of a cluster's typed_extension_protocol_options.
+func protocolOptions(members object) object {
+	const message = "upstreams.http.v3.HttpProtocolOptions"
+	return object{"envoy.extensions." + message: typed(message, members)}
+}
+
 func typed(message string, members object) object {
 	members["@type"] = extensions + message
 	return members

@@ -39,9 +39,6 @@ func (p Plugin) fleetClusters(address string, taken ...string) ([]object, error)
 	}
 	cluster := service.cluster(name)
 	cluster["type"] = "STRICT_DNS"
-	const options = "upstreams.http.v3.HttpProtocolOptions"
-	cluster["typed_extension_protocol_options"] = object{
-		"envoy.extensions." + options: typed(options, nest("explicit_http_config.http2_protocol_options", object{})),
-	}
+	cluster["typed_extension_protocol_options"] = protocolOptions(nest("explicit_http_config.http2_protocol_options", object{}))
 	return []object{cluster}, nil
 }

@@ -21,6 +21,7 @@ const (
 var meshHeaders = []string{
 	"x-forwarded-client-cert", "x-forwarded-for", "x-forwarded-host", "x-envoy-external-address", "x-envoy-internal",
 	"x-envoy-peer-metadata", "x-envoy-peer-metadata-id", "x-envoy-original-host", "x-envoy-decorator-operation",
+	"x-envoy-attempt-count",
 }
 
 // providerObjects returns what carries calls to the providers.
@@ -30,6 +31,7 @@ func (o *Istio) providerObjects(on proxies, providers []provider) (resources []o
 			return nil, fmt.Errorf("--tls %.70q is too long to name an object after", p.host)
 		}
 		resources = append(resources, o.tlsOrigination(p)...)
+		resources = append(resources, o.headerRemoval(on, p))
 		switch {
 		case o.EgressGateway != "":
 			resources = append(resources, o.egressRoutes(on, p)...)
@@ -96,10 +98,32 @@ func (o *Istio) tlsOrigination(p provider) []object {
 		"endpoints": []object{{"address": p.host}}, "ports": []object{httpPort(p.port)},
 	})
 	withoutAddress(entry)
+	// headerRemoval sets HTTP/1.1, so TLS must not offer HTTP/2 in a mesh that upgrades to it.
+	policy := object{"tls": originateTLS(p), "connectionPool": nest("http.h2UpgradePolicy", "DO_NOT_UPGRADE")}
 	return []object{entry, o.networking("DestinationRule", name, object{
-		"host": p.tlsHost(), "exportTo": o.filterScope(), "trafficPolicy": object{"tls": originateTLS(p)},
+		"host": p.tlsHost(), "exportTo": o.filterScope(), "trafficPolicy": policy,
 		"subsets": []object{{"name": tlsSubset, "trafficPolicy": object{"tls": originateTLS(p)}}},
 	})}
+}
+
+// headerRemoval takes meshHeaders off in the provider's cluster. That also covers the
+// routes of a user's own gateway, and the headers that Envoy adds after a route's removals.
+func (o *Istio) headerRemoval(on proxies, p provider) object {
+	var removals []object
+	for _, header := range meshHeaders {
+		removals = append(removals, object{"remove": header})
+	}
+	options := protocolOptions(object{
+		"explicit_http_config": nest("http_protocol_options", object{}),
+		"http_filters": []object{
+			{"name": "envoy.filters.http.header_mutation", "typed_config": typed("filters.http.header_mutation.v3.HeaderMutation", nest("mutations.request_mutations", removals))},
+			{"name": "envoy.filters.http.upstream_codec", "typed_config": typed("filters.http.upstream_codec.v3.UpstreamCodec", object{})},
+		},
+	})
+	return o.resource(envoyFilterAPI, "EnvoyFilter", o.objectName(p)+"-tls", object{"targetRefs": on.gatewayRefs(), "configPatches": []object{{
+		"applyTo": "CLUSTER", "match": nest("cluster.service", p.tlsHost()),
+		"patch": object{"operation": "MERGE", "value": object{"typed_extension_protocol_options": options}},
+	}}})
 }
 
 // withoutAddress keeps an entry out of Istio's DNS and waypoints, so that only routes lead to it.

@@ -46,6 +46,11 @@ func (p proxies) first(kind string) object {
 	return nil
 }
 
+// gatewayRefs returns the references that name a proxy itself, and not what it serves.
+func (p proxies) gatewayRefs() []object {
+	return slices.DeleteFunc(slices.Clone(p.refs), func(ref object) bool { return ref["group"] != gatewayAPI })
+}
+
 // waypoint returns the first that is named as itself, and not by what it serves.
 func (p proxies) waypoint() object {
 	if p.kind != waypoints {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 )
 
 // waypointRoutes takes both of a provider's names through a waypoint.
@@ -32,7 +31,7 @@ func (o *Istio) waypointFleet(on proxies) ([]object, error) {
 	if !valid {
 		return nil, fmt.Errorf("fleet.cluster is %q, and a waypoint has only clusters with names such as %s", o.Config.Fleet.Cluster, exampleIstioCluster)
 	}
-	targets := slices.DeleteFunc(slices.Clone(on.refs), func(ref object) bool { return ref["group"] != gatewayAPI })
+	targets := on.gatewayRefs()
 	if len(targets) == 0 {
 		return nil, errors.New("fleet needs --waypoint NAME: Istio gives the rate limit service's cluster only to a waypoint that is named itself")
 	}
