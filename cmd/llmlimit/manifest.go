@@ -164,6 +164,8 @@ func istioFlags(flags *pflag.FlagSet) manifestWriter {
 	kubernetesFlags(flags, &o.Kubernetes)
 	flags.StringArrayVar(&o.TLSHosts, "tls", nil, "originate TLS to the provider at `HOST[:PORT]`; may be repeated")
 	flags.StringArrayVar(&o.Ports, "port", nil, "on sidecars, see the calls to `PORT`; may be repeated (default: 80 with --tls, else every port)")
+	flags.StringVar(&o.RootNamespace, "root-namespace", manifest.DefaultRootNamespace, "the `NAME` of Istio's root namespace, where --egress-gateway puts an EnvoyFilter")
+	flags.StringVar(&o.ClusterDomain, "cluster-domain", manifest.DefaultClusterDomain, "the cluster's DNS `DOMAIN`, for --egress-gateway")
 	flags.StringArrayVarP(&o.Selector, "selector", "l", nil, "run on the sidecars of pods with the labels `KEY=VALUE`")
 	flags.StringArrayVar(&o.Gateways, "gateway", nil, "run on the Gateway `NAME`, or on gateway pods with the labels KEY=VALUE")
 	flags.StringArrayVar(&o.Waypoints, "waypoint", nil, "run on the waypoint `NAME`, or on that of Service/NAME or ServiceEntry/NAME")

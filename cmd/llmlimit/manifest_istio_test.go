@@ -211,6 +211,45 @@ func TestAGatewayTakesOverFromAManifestForSidecars(t *testing.T) {
 	})
 }
 
+// A VirtualService loses to an older one, and cannot know the namespaces of manifests for sidecars.
+func TestNoRouteInAnyNamespaceGoesRoundTheGateway(t *testing.T) {
+	const override = "EnvoyFilter/llm." + openAIObject + "-to-gateway"
+	direct := withOpenAI(t, onSidecars+" --name=trial").get("VirtualService/trial-"+openAI, "spec.http.0.name")
+	for args, want := range map[string]struct{ namespace, cluster string }{
+		"": {"istio-system", "outbound|80||out-istio.llm.svc.cluster.local"},
+		" --root-namespace=mesh --cluster-domain=k8s.example": {"mesh", "outbound|80||out-istio.llm.svc.k8s.example"},
+	} {
+		o := withOpenAI(t, onEgress+args)
+		o.has(override, map[string]string{
+			"metadata.namespace": want.namespace, "spec.priority": "-1", "spec.targetRefs": "", "spec.workloadSelector": "",
+			"spec.configPatches.0.match":                                "{context: SIDECAR_OUTBOUND, routeConfiguration: {vhost: {name: 'api.openai.com:80'}}}",
+			"spec.configPatches.0.patch.value.match.runtime_fraction":   "{default_value: {numerator: 0}}",
+			"spec.configPatches.1.match.routeConfiguration.vhost.route": "{name: llmlimit-gateway}",
+			"spec.configPatches.2.patch.value.route.cluster":            want.cluster,
+			"spec.configPatches.4.match.routeConfiguration.vhost":       fmt.Sprintf("{route: {name: %s}}", direct),
+			"spec.configPatches.4.patch.value.route.cluster":            want.cluster,
+		})
+		o.inOrder("Gateway/out", "HTTPRoute/"+openAIObject, override)
+	}
+}
+
+func TestASidecarRefusesACallWhoseRouteIsHidden(t *testing.T) {
+	for args, filter := range map[string]string{onSidecars: openAIObject, onEgress: "llm." + openAIObject + "-to-gateway"} {
+		o := withOpenAI(t, args)
+		o.has("EnvoyFilter/"+filter, map[string]string{
+			"spec.configPatches.3.match.routeConfiguration": "{portNumber: 80, vhost: {name: allow_any}}",
+			"spec.configPatches.3.patch.operation":          "INSERT_FIRST", "spec.configPatches.3.patch.value.direct_response.status": "503",
+		})
+		pattern := o.get("EnvoyFilter/"+filter, "spec.configPatches.3.patch.value.match.headers.0.string_match.safe_regex.regex")
+		refused := regexp.MustCompile(fmt.Sprintf("^(?:%s)$", pattern))
+		for host, want := range map[string]bool{openAI + ":80": true, openAIService + ".llm.svc": true, "example.com": false, "x." + openAI: false} {
+			if refused.MatchString(host) != want {
+				t.Errorf("%s: refusing %s is %v", args, host, !want)
+			}
+		}
+	}
+}
+
 func TestTheHopToTheGatewayHasMutualTLS(t *testing.T) {
 	o := withOpenAI(t, onEgress)
 	o.has("DestinationRule/out", map[string]string{"spec.host": "out-istio", "spec.trafficPolicy.portLevelSettings.0.tls.mode": "ISTIO_MUTUAL"})

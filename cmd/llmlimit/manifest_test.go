@@ -197,6 +197,8 @@ func TestManifestRefusesByName(t *testing.T) {
 		"istio --port=0 " + someImage:                        "from 1 to 65535",
 		"istio --port=65536 " + someImage:                    "from 1 to 65535",
 		"istio --port=80 --gateway=g " + someImage:           "--port is for sidecars",
+		"istio --root-namespace=a.b " + someImage:            "--root-namespace",
+		"istio --cluster-domain=a|b " + someImage:            "--cluster-domain",
 		"istio --tls=a.io,a.io:8443 " + someImage:            "gives a.io twice",
 		"envoy-gateway --ratelimit=a:1 " + someImage:         "no use unless the configuration has fleet",
 		"envoy --listen=9901":                                "the same address",

@@ -135,9 +135,10 @@ func newNamespace(t testing.TB, name string) string {
 }
 
 // apply returns the objects as the API server has stored them. An unknown field is an error.
+// With no namespace, each object names its own.
 func apply(t testing.TB, namespace, manifest string) []gjson.Result {
 	t.Helper()
-	stored := gjson.Parse(run(t, kubectl("apply", "-n", namespace, "--validate=strict", "-ojson", "-f-"), manifest))
+	stored := gjson.Parse(run(t, kubectl("apply", "--namespace="+namespace, "--validate=strict", "-ojson", "-f-"), manifest))
 	if stored.Get("kind").Str == "List" {
 		return stored.Get("items").Array()
 	}

@@ -63,12 +63,31 @@ func (o *Istio) egressRoutes(on proxies, p provider) []object {
 	fromGateway["spec"].(object)["hostnames"] = []string{p.host}
 	// An HTTPRoute cannot name the subset, without which a missing DestinationRule would mean no TLS.
 	toSubset := o.resource(envoyFilterAPI, "EnvoyFilter", name, object{"targetRefs": on.refs, "configPatches": []object{
-		routePatch(gatewayContext, p, everyRoute, object{"operation": "MERGE", "value": nest("route.cluster", tlsCluster(p))}),
+		routePatch(gatewayContext, publicVirtualHost(p), everyRoute, "MERGE", nest("route.cluster", tlsCluster(p))),
 	}})
 	rule := routeTo(p, object{"host": o.gatewayService()}, object{})
 	rule["name"] = gatewayRouteName
 	fromSidecars := o.networking("VirtualService", name, object{"hosts": []string{p.serviceName(), p.host}, "http": []object{rule}})
-	return append([]object{toSubset, fromGateway, o.service(p), fromSidecars}, o.sidecarTakeover(p)...)
+	return slices.Concat([]object{toSubset, fromGateway, o.service(p), fromSidecars}, o.sidecarTakeover(p), []object{o.meshWideOverride(p)})
+}
+
+// meshWideOverride leads to the gateway where the other objects lose: to a user's older or nearer
+// VirtualService, and to a manifest for sidecars whose Service is called by a longer name. Only an
+// EnvoyFilter in the root namespace reaches every sidecar. One that cannot see the gateway gives 503.
+func (o *Istio) meshWideOverride(p provider) object {
+	gateway := fmt.Sprintf("outbound|%d||%s.%s.svc.%s", plainPort, o.gatewayService(), o.Namespace, o.ClusterDomain)
+	filter := o.resource(envoyFilterAPI, "EnvoyFilter", o.overrideName(p), object{
+		"priority": -1, // its route comes before that of a manifest for sidecars
+		"configPatches": append(sidecarPatches(p, gateway),
+			routePatch(sidecarOutbound, everyVirtualHost, directRouteName(p), "MERGE", nest("route.cluster", gateway))),
+	})
+	filter["metadata"].(object)["namespace"] = o.RootNamespace
+	return filter
+}
+
+// overrideName has the namespace, since the root one is shared.
+func (o *Istio) overrideName(p provider) string {
+	return o.Namespace + "." + o.objectName(p) + toGateway
 }
 
 // sidecarTakeover claims the addresses that manifests for sidecars give out, so that one left in
@@ -77,7 +96,7 @@ func (o *Istio) egressRoutes(on proxies, p provider) []object {
 func (o *Istio) sidecarTakeover(p provider) []object {
 	name := o.objectName(p) + toGateway
 	// The last is our own address, for which a manifest for this namespace's sidecars has a route too.
-	hosts := slices.Compact([]string{p.serviceName(), qualifiedName(p, rootNamespace), qualifiedName(p, o.Namespace)})
+	hosts := slices.Compact([]string{p.serviceName(), qualifiedName(p, o.RootNamespace), qualifiedName(p, o.Namespace)})
 	entry := o.networking("ServiceEntry", name, object{"hosts": hosts, "resolution": "STATIC", "ports": []object{httpPort(plainPort)}})
 	withoutAddress(entry)
 	return []object{entry, o.httpRoute(name, reference(istioNetworking, "ServiceEntry", name), object{"name": o.gatewayService()},

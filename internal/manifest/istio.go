@@ -13,13 +13,18 @@ import (
 const (
 	istioNetworking = "networking.istio.io"
 	envoyFilterAPI  = istioNetworking + "/v1alpha3"
-	rootNamespace   = "istio-system"
 	statTagsKey     = "sidecar.istio.io/extraStatTags"
 	// These are the contexts of an EnvoyFilter's patches.
 	gatewayContext  = "GATEWAY"
 	sidecarOutbound = "SIDECAR_OUTBOUND"
 	// Istio puts higher priorities earlier in the chain, and unset ones last.
 	readerPriority = 10
+)
+
+// These are how Istio and Kubernetes are usually installed.
+const (
+	DefaultRootNamespace = "istio-system"
+	DefaultClusterDomain = "cluster.local"
 )
 
 // Istio describes an install in Istio. With no proxies named, it is for a namespace's sidecars.
@@ -37,6 +42,10 @@ type Istio struct {
 	TLSHosts []string
 	// Ports are the ports, besides that of TLSHosts, on which sidecars make LLM calls.
 	Ports []string
+	// RootNamespace is the one whose objects Istio applies to the whole mesh.
+	RootNamespace string
+	// ClusterDomain ends the full names of Services.
+	ClusterDomain string
 	// TrafficExtension writes that kind in place of WasmPlugin.
 	TrafficExtension bool
 	// AccessLog turns on the log that IstioValues defines.
@@ -46,8 +55,10 @@ type Istio struct {
 // Manifest returns the objects to apply.
 func (o Istio) Manifest() (*Manifest, error) {
 	o.Install = cmp.Or(o.Install, Pair)
+	o.RootNamespace, o.ClusterDomain = cmp.Or(o.RootNamespace, DefaultRootNamespace), cmp.Or(o.ClusterDomain, DefaultClusterDomain)
 	on, err := o.proxies()
-	if err = errors.Join(err, o.check()); err != nil {
+	err = errors.Join(err, o.check(), dnsLabel.check("--root-namespace", o.RootNamespace), dnsName.check("--cluster-domain", o.ClusterDomain))
+	if err != nil {
 		return nil, err
 	}
 	providers, err := parseProviders(o.TLSHosts)
@@ -71,7 +82,7 @@ func (o Istio) Manifest() (*Manifest, error) {
 var statTags = strings.Join(module.Labels, ",")
 
 // inRootNamespace reports whether the objects apply to the proxies of every namespace.
-func (o *Istio) inRootNamespace() bool { return o.Namespace == rootNamespace }
+func (o *Istio) inRootNamespace() bool { return o.Namespace == o.RootNamespace }
 
 // addHostAliases tells the filter which provider each Service stands for, since a route
 // rewrites the host only after the filter has run. A gateway gets calls already rewritten.

@@ -51,7 +51,7 @@ func (o *Istio) advise(m *Manifest, on proxies, providers []provider) {
 		m.note("in Istio's root namespace this applies to every sidecar and gateway, so a call that crosses both is counted twice")
 	}
 	if on.first("GatewayClass") != nil && !o.inRootNamespace() {
-		m.note("Istio attaches a plugin to a GatewayClass only from its root namespace, which is usually --namespace %s", rootNamespace)
+		m.note("Istio attaches a plugin to a GatewayClass only from its root namespace, which is usually --namespace %s", o.RootNamespace)
 	}
 	if cluster := o.Config.Fleet.Cluster; cluster != "" && !strings.Contains(cluster, "|") {
 		m.note("fleet.cluster is %q, but Istio names a service's cluster as in %s", cluster, exampleIstioCluster)

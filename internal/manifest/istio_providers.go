@@ -27,7 +27,7 @@ var meshHeaders = []string{
 // providerObjects returns what carries calls to the providers.
 func (o *Istio) providerObjects(on proxies, providers []provider) (resources []object, err error) {
 	for _, p := range providers {
-		if max(len(o.objectName(p)+toGateway), len(p.tlsHost())) > dnsName.longest {
+		if max(len(o.overrideName(p)), len(p.tlsHost())) > dnsName.longest {
 			return nil, fmt.Errorf("--tls %.70q is too long to name an object after", p.host)
 		}
 		resources = append(resources, o.tlsOrigination(p)...)
@@ -169,10 +169,15 @@ func routeTo(p provider, destination, match object) object {
 // routeToProvider takes only the hosts that the filter knows for the provider's. Under
 // another, such as the Service's IP address, a call would escape the limits that name it.
 func routeToProvider(p provider, match object) object {
-	match["authority"] = authorityIs(serviceSpellings(p) + "|" + regexp.QuoteMeta(p.host) + `\.?`)
+	match["authority"] = authorityIs(spellings(p))
 	rule := routeTo(p, object{"host": p.tlsHost(), "subset": tlsSubset}, match)
 	rule["headers"] = nest("request.remove", meshHeaders)
 	return rule
+}
+
+// spellings is a pattern for both of a provider's names.
+func spellings(p provider) string {
+	return serviceSpellings(p) + "|" + regexp.QuoteMeta(p.host) + `\.?`
 }
 
 func serviceSpellings(p provider) string { return p.serviceName() + `(\.[-a-z0-9.]*)?` }
@@ -185,11 +190,20 @@ func tlsCluster(p provider) string {
 	return fmt.Sprintf("outbound|%d|%s|%s", plainPort, tlsSubset, p.tlsHost())
 }
 
-// everyRoute is the name that makes a routePatch match them all.
-const everyRoute = ""
+// These are the names that make a routePatch match them all.
+const (
+	everyVirtualHost = ""
+	everyRoute       = ""
+)
 
-// routePatch is an EnvoyFilter's change to the routes for a provider's own name.
-func routePatch(context string, p provider, routeName string, patch object) object {
-	host := given(object{"name": fmt.Sprintf("%s:%d", p.host, plainPort), "route": given(object{"name": routeName})})
-	return object{"applyTo": "HTTP_ROUTE", "match": object{"context": context, "routeConfiguration": object{"vhost": host}}, "patch": patch}
+// publicVirtualHost is where Istio puts the routes for a provider's own name.
+func publicVirtualHost(p provider) string { return fmt.Sprintf("%s:%d", p.host, plainPort) }
+
+// routePatch is an EnvoyFilter's change to some routes.
+func routePatch(context, virtualHost, routeName, operation string, value object) object {
+	host := given(object{"name": virtualHost, "route": given(object{"name": routeName})})
+	return object{
+		"applyTo": "HTTP_ROUTE", "match": object{"context": context, "routeConfiguration": object{"vhost": host}},
+		"patch": object{"operation": operation, "value": value},
+	}
 }
