@@ -275,6 +275,17 @@ func TestAnUpgradeKeepsEveryEarlierObject(t *testing.T) {
 	printObjects(t, "{}", "istio --tls=a.io:80").has("ServiceEntry/llmlimit-a.io", map[string]string{"spec.ports.0.targetPort": "80", "spec.ports.1": ""})
 }
 
+// With 0.1.0 it was enough for a Sidecar resource to list ./api.openai.com.
+func TestListingTheProviderImportsItsTLSHost(t *testing.T) {
+	const importer = "VirtualService/" + openAIObject + "-tls"
+	o := withOpenAI(t, onSidecars)
+	o.has(importer, map[string]string{
+		"spec.hosts": "[api.openai.com]", "spec.http.0.route.0.destination.host": openAITLSHost, "spec.http.1": "",
+		"spec.http.0.match": "[{port: 80, sourceLabels: {llmlimit.internal/no-such-pod: 'true'}}]",
+	})
+	o.inOrder(importer, "EnvoyFilter/"+openAIObject)
+}
+
 func TestTheProviderIsToldNothingOfTheCaller(t *testing.T) {
 	for _, route := range []struct{ args, name, path string }{
 		{onSidecars, "VirtualService/", "spec.http.0.headers.request.remove"},

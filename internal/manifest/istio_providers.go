@@ -170,7 +170,7 @@ func routeTo(p provider, destination, match object) object {
 // another, such as the Service's IP address, a call would escape the limits that name it.
 func routeToProvider(p provider, match object) object {
 	match["authority"] = authorityIs(spellings(p))
-	rule := routeTo(p, object{"host": p.tlsHost(), "subset": tlsSubset}, match)
+	rule := routeTo(p, tlsDestination(p), match)
 	rule["headers"] = nest("request.remove", meshHeaders)
 	return rule
 }
@@ -185,6 +185,8 @@ func serviceSpellings(p provider) string { return p.serviceName() + `(\.[-a-z0-9
 func authorityIs(pattern string) object {
 	return object{"regex": fmt.Sprintf("(?i)(%s)(:%d)?", pattern, plainPort)}
 }
+
+func tlsDestination(p provider) object { return object{"host": p.tlsHost(), "subset": tlsSubset} }
 
 func tlsCluster(p provider) string {
 	return fmt.Sprintf("outbound|%d|%s|%s", plainPort, tlsSubset, p.tlsHost())

@@ -16,8 +16,19 @@ func (o *Istio) sidecarRoutes(on proxies, p provider) []object {
 	return []object{
 		o.service(p),
 		o.networking("VirtualService", o.objectName(p), object{"hosts": []string{p.serviceName()}, "exportTo": o.filterScope(), "http": []object{rule}}),
+		o.importWithPublicHost(p),
 		o.resource(envoyFilterAPI, "EnvoyFilter", o.objectName(p), object{"configPatches": sidecarPatches(p, tlsCluster(p))}),
 	}
+}
+
+// importWithPublicHost is for a Sidecar resource that lists the provider's own name and not ours.
+// Istio adds the destinations of the VirtualServices for a listed host. This one matches no pod,
+// so it makes no route and displaces none.
+func (o *Istio) importWithPublicHost(p provider) object {
+	return o.networking("VirtualService", o.objectName(p)+"-tls", object{
+		"hosts": []string{p.host}, "exportTo": o.filterScope(),
+		"http": []object{routeTo(p, tlsDestination(p), object{"sourceLabels": object{"llmlimit.internal/no-such-pod": "true"}})},
+	})
 }
 
 // directRouteName lets an egress gateway find a sidecar's route to the provider, in any namespace.
