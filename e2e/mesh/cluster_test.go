@@ -59,6 +59,10 @@ var startCluster = sync.OnceValue(func() error {
 	if !rig.Await(func() bool { _, err = output(kubectl("get", "--raw=/readyz"), ""); return err == nil }) {
 		return err
 	}
+	// Every mesh has Istio's root namespace, where an egress gateway's manifest puts an EnvoyFilter.
+	if _, err = output(kubectl("create", "namespace", "istio-system"), ""); err != nil {
+		return err
+	}
 	return installCRDs()
 })
 

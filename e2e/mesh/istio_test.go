@@ -44,7 +44,6 @@ func TestTheAPIServerAcceptsEveryManifest(t *testing.T) {
 		all = append(all, manifest(t, "limits: [{name: a, tpm: 2M, scope: proxy}]", append(args, strings.Fields(flags)...)...))
 	}
 	stream := strings.Join(all, "---\n")
-	newNamespace(t, "istio-system") // for an egress gateway's EnvoyFilter
 	stored := apply(t, "", stream)
 	if want := strings.Count(stream, "\nkind: "); len(stored) != want {
 		t.Errorf("%d of %d objects were stored", len(stored), want)
