@@ -294,7 +294,7 @@ func TestTheProviderIsToldNothingOfTheCaller(t *testing.T) {
 		{onEgress, "HTTPRoute/", "spec.rules.0.filters.0.requestHeaderModifier.remove"},
 	} {
 		removed, _ := withOpenAI(t, route.args).get(route.name+openAIObject, route.path).([]any)
-		for _, header := range []any{"x-envoy-peer-metadata", "x-envoy-peer-metadata-id", "x-forwarded-client-cert", "x-forwarded-for", "x-envoy-external-address", "x-envoy-decorator-operation"} {
+		for _, header := range []any{"x-envoy-peer-metadata", "x-envoy-peer-metadata-id", "x-forwarded-client-cert", "x-forwarded-for", "x-envoy-external-address", "x-envoy-decorator-operation", "x-envoy-expected-rq-timeout-ms"} {
 			if !slices.Contains(removed, header) {
 				t.Errorf("%s: the %s keeps %s", route.args, route.name, header)
 			}

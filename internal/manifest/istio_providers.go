@@ -21,7 +21,7 @@ const (
 var meshHeaders = []string{
 	"x-forwarded-client-cert", "x-forwarded-for", "x-forwarded-host", "x-envoy-external-address", "x-envoy-internal",
 	"x-envoy-peer-metadata", "x-envoy-peer-metadata-id", "x-envoy-original-host", "x-envoy-decorator-operation",
-	"x-envoy-attempt-count",
+	"x-envoy-attempt-count", "x-envoy-expected-rq-timeout-ms", "x-envoy-original-path",
 }
 
 // providerObjects returns what carries calls to the providers.
