@@ -217,9 +217,9 @@ func TestNoRouteInAnyNamespaceGoesRoundTheGateway(t *testing.T) {
 	direct := withOpenAI(t, onSidecars+" --name=trial").get("VirtualService/trial-"+openAI, "spec.http.0.name")
 	for args, want := range map[string]struct{ namespace, cluster string }{
 		"": {"istio-system", "outbound|80||out-istio.llm.svc.cluster.local"},
-		" --root-namespace=mesh --cluster-domain=k8s.example": {"mesh", "outbound|80||out-istio.llm.svc.k8s.example"},
+		"--root-namespace=mesh --cluster-domain=k8s.example": {"mesh", "outbound|80||out-istio.llm.svc.k8s.example"},
 	} {
-		o := withOpenAI(t, onEgress+args)
+		o := withOpenAI(t, onEgress+" "+args)
 		o.has(override, map[string]string{
 			"metadata.namespace": want.namespace, "spec.priority": "-1", "spec.targetRefs": "", "spec.workloadSelector": "",
 			"spec.configPatches.0.match":                                "{context: SIDECAR_OUTBOUND, routeConfiguration: {vhost: {name: 'api.openai.com:80'}}}",
