@@ -159,12 +159,15 @@ func TestStoredObjectsRunInEnvoy(t *testing.T) {
 			const team = "my-cache.v2.x" // Istio's own patterns must not cut it
 			for name := range installs {
 				client := clientOf(t, p.Envoy, name)
-				expect := func(model, want string) {
+				expectOfTry := func(try int, model, want string) {
 					t.Helper()
-					if got := verdict(client.Do(chat(team, model))); !strings.HasPrefix(got, want) {
+					request := chat(team, model)
+					request.Header["x-stainless-retry-count"] = fmt.Sprint(try)
+					if got := verdict(client.Do(request)); !strings.HasPrefix(got, want) {
 						t.Errorf("%s: %s gets %q, want %q", name, model, got, want)
 					}
 				}
+				expect := func(model, want string) { t.Helper(); expectOfTry(0, model, want) }
 				// All share one proxy's data, so this shows that names keep state apart.
 				// The first call uses the address that the manifest gives out, and must spend the host's limit.
 				first := chat(team, "rationed")
@@ -176,7 +179,7 @@ func TestStoredObjectsRunInEnvoy(t *testing.T) {
 				expect("banned", "403")
 				if name == "single" {
 					expect(provider.Quota.Model(), "429")
-					expect(provider.Quota.Model(), "429 quota local false")
+					expectOfTry(1, provider.Quota.Model(), "429 quota local false")
 				} else {
 					expect(provider.Quota.Model(), spentQuota)
 				}
