@@ -140,10 +140,10 @@ func TestTheAddressExistsOnlyInTheCluster(t *testing.T) {
 
 func TestEveryHostGetsAServiceOfItsOwn(t *testing.T) {
 	long := strings.Repeat("a", 60)
-	o := printObjects(t, "{}", fmt.Sprintf("istio --tls=01.ai,%s.example.com,%s.example.org", long, long))
+	o := printObjects(t, "{}", fmt.Sprintf("istio --tls=01.ai,a-b.c.io,a.b-c.io,a.b.c.io,%s.example.com,%s.example.org", long, long))
 	valid := regexp.MustCompile(`^Service/[a-z]([-a-z0-9]{0,61}[a-z0-9])?$`)
 	services := slices.DeleteFunc(o.names(), func(name string) bool { return !valid.MatchString(name) })
-	if len(slices.Compact(services)) != 3 {
+	if len(slices.Compact(slices.Sorted(slices.Values(services)))) != 6 {
 		t.Errorf("the objects are %v", o.names())
 	}
 }
@@ -211,6 +211,45 @@ func TestAGatewayTakesOverFromAManifestForSidecars(t *testing.T) {
 	})
 }
 
+// A VirtualService loses to an older one, and cannot know the namespaces of manifests for sidecars.
+func TestNoRouteInAnyNamespaceGoesRoundTheGateway(t *testing.T) {
+	const override = "EnvoyFilter/llm." + openAIObject + "-to-gateway"
+	direct := withOpenAI(t, onSidecars+" --name=trial").get("VirtualService/trial-"+openAI, "spec.http.0.name")
+	for args, want := range map[string]struct{ namespace, cluster string }{
+		"": {"istio-system", "outbound|80||out-istio.llm.svc.cluster.local"},
+		"--root-namespace=mesh --cluster-domain=k8s.example": {"mesh", "outbound|80||out-istio.llm.svc.k8s.example"},
+	} {
+		o := withOpenAI(t, onEgress+" "+args)
+		o.has(override, map[string]string{
+			"metadata.namespace": want.namespace, "spec.priority": "-1", "spec.targetRefs": "", "spec.workloadSelector": "",
+			"spec.configPatches.0.match":                                "{context: SIDECAR_OUTBOUND, routeConfiguration: {vhost: {name: 'api.openai.com:80'}}}",
+			"spec.configPatches.0.patch.value.match.runtime_fraction":   "{default_value: {numerator: 0}}",
+			"spec.configPatches.1.match.routeConfiguration.vhost.route": "{name: llmlimit-gateway}",
+			"spec.configPatches.2.patch.value.route.cluster":            want.cluster,
+			"spec.configPatches.4.match.routeConfiguration.vhost":       fmt.Sprintf("{route: {name: %s}}", direct),
+			"spec.configPatches.4.patch.value.route.cluster":            want.cluster,
+		})
+		o.inOrder("Gateway/out", "HTTPRoute/"+openAIObject, override)
+	}
+}
+
+func TestASidecarRefusesACallWhoseRouteIsHidden(t *testing.T) {
+	for args, filter := range map[string]string{onSidecars: openAIObject, onEgress: "llm." + openAIObject + "-to-gateway"} {
+		o := withOpenAI(t, args)
+		o.has("EnvoyFilter/"+filter, map[string]string{
+			"spec.configPatches.3.match.routeConfiguration": "{portNumber: 80, vhost: {name: allow_any}}",
+			"spec.configPatches.3.patch.operation":          "INSERT_FIRST", "spec.configPatches.3.patch.value.direct_response.status": "503",
+		})
+		pattern := o.get("EnvoyFilter/"+filter, "spec.configPatches.3.patch.value.match.headers.0.string_match.safe_regex.regex")
+		refused := regexp.MustCompile(fmt.Sprintf("^(?:%s)$", pattern))
+		for host, want := range map[string]bool{openAI + ":80": true, openAIService + ".llm.svc": true, "example.com": false, "x." + openAI: false} {
+			if refused.MatchString(host) != want {
+				t.Errorf("%s: refusing %s is %v", args, host, !want)
+			}
+		}
+	}
+}
+
 func TestTheHopToTheGatewayHasMutualTLS(t *testing.T) {
 	o := withOpenAI(t, onEgress)
 	o.has("DestinationRule/out", map[string]string{"spec.host": "out-istio", "spec.trafficPolicy.portLevelSettings.0.tls.mode": "ISTIO_MUTUAL"})
@@ -236,6 +275,17 @@ func TestAnUpgradeKeepsEveryEarlierObject(t *testing.T) {
 	printObjects(t, "{}", "istio --tls=a.io:80").has("ServiceEntry/llmlimit-a.io", map[string]string{"spec.ports.0.targetPort": "80", "spec.ports.1": ""})
 }
 
+// With 0.1.0 it was enough for a Sidecar resource to list ./api.openai.com.
+func TestListingTheProviderImportsItsTLSHost(t *testing.T) {
+	const importer = "VirtualService/" + openAIObject + "-tls"
+	o := withOpenAI(t, onSidecars)
+	o.has(importer, map[string]string{
+		"spec.hosts": "[api.openai.com]", "spec.http.0.route.0.destination.host": openAITLSHost, "spec.http.1": "",
+		"spec.http.0.match": "[{port: 80, sourceLabels: {llmlimit.internal/no-such-pod: 'true'}}]",
+	})
+	o.inOrder(importer, "EnvoyFilter/"+openAIObject)
+}
+
 func TestTheProviderIsToldNothingOfTheCaller(t *testing.T) {
 	for _, route := range []struct{ args, name, path string }{
 		{onSidecars, "VirtualService/", "spec.http.0.headers.request.remove"},
@@ -244,11 +294,29 @@ func TestTheProviderIsToldNothingOfTheCaller(t *testing.T) {
 		{onEgress, "HTTPRoute/", "spec.rules.0.filters.0.requestHeaderModifier.remove"},
 	} {
 		removed, _ := withOpenAI(t, route.args).get(route.name+openAIObject, route.path).([]any)
-		for _, header := range []any{"x-envoy-peer-metadata", "x-envoy-peer-metadata-id", "x-forwarded-client-cert", "x-forwarded-for", "x-envoy-external-address", "x-envoy-decorator-operation"} {
+		for _, header := range []any{"x-envoy-peer-metadata", "x-envoy-peer-metadata-id", "x-forwarded-client-cert", "x-forwarded-for", "x-envoy-external-address", "x-envoy-decorator-operation", "x-envoy-expected-rq-timeout-ms"} {
 			if !slices.Contains(removed, header) {
 				t.Errorf("%s: the %s keeps %s", route.args, route.name, header)
 			}
 		}
+	}
+}
+
+// Envoy adds x-envoy-original-host after a route's removals, and a gateway's routes may be the user's.
+func TestTheProvidersClusterRemovesWhatRoutesCannot(t *testing.T) {
+	const filter = "EnvoyFilter/" + openAIObject + "-tls"
+	for args, target := range map[string]string{onSidecars: "", onEgress: "out", onWaypoint + ",Service/s": "w", onGateway: "g"} {
+		o := withOpenAI(t, args)
+		o.has(filter, map[string]string{
+			"spec.targetRefs.0.name": target, "spec.targetRefs.1": "", "spec.configPatches.0.match": "{cluster: {service: " + openAITLSHost + "}}",
+		})
+		options := o.get(filter, "spec.configPatches.0.patch.value.typed_extension_protocol_options").(map[string]any)
+		filters := at(options["envoy.extensions.upstreams.http.v3.HttpProtocolOptions"], "http_filters")
+		removals := fmt.Sprint(at(filters, "0.typed_config.mutations.request_mutations"))
+		if !strings.Contains(removals, "remove:x-envoy-original-host") || !strings.Contains(removals, "remove:x-forwarded-for") || at(filters, "1.name") != "envoy.filters.http.upstream_codec" {
+			t.Errorf("%s: the cluster's filters are %v", args, filters)
+		}
+		o.has("DestinationRule/"+openAIObject+"-tls", map[string]string{"spec.trafficPolicy.connectionPool.http.h2UpgradePolicy": "DO_NOT_UPGRADE"})
 	}
 }
 

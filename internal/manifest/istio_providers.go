@@ -21,15 +21,17 @@ const (
 var meshHeaders = []string{
 	"x-forwarded-client-cert", "x-forwarded-for", "x-forwarded-host", "x-envoy-external-address", "x-envoy-internal",
 	"x-envoy-peer-metadata", "x-envoy-peer-metadata-id", "x-envoy-original-host", "x-envoy-decorator-operation",
+	"x-envoy-attempt-count", "x-envoy-expected-rq-timeout-ms", "x-envoy-original-path",
 }
 
 // providerObjects returns what carries calls to the providers.
 func (o *Istio) providerObjects(on proxies, providers []provider) (resources []object, err error) {
 	for _, p := range providers {
-		if max(len(o.objectName(p)+toGateway), len(p.tlsHost())) > dnsName.longest {
+		if max(len(o.overrideName(p)), len(p.tlsHost())) > dnsName.longest {
 			return nil, fmt.Errorf("--tls %.70q is too long to name an object after", p.host)
 		}
 		resources = append(resources, o.tlsOrigination(p)...)
+		resources = append(resources, o.headerRemoval(on, p))
 		switch {
 		case o.EgressGateway != "":
 			resources = append(resources, o.egressRoutes(on, p)...)
@@ -96,10 +98,32 @@ func (o *Istio) tlsOrigination(p provider) []object {
 		"endpoints": []object{{"address": p.host}}, "ports": []object{httpPort(p.port)},
 	})
 	withoutAddress(entry)
+	// headerRemoval sets HTTP/1.1, so TLS must not offer HTTP/2 in a mesh that upgrades to it.
+	policy := object{"tls": originateTLS(p), "connectionPool": nest("http.h2UpgradePolicy", "DO_NOT_UPGRADE")}
 	return []object{entry, o.networking("DestinationRule", name, object{
-		"host": p.tlsHost(), "exportTo": o.filterScope(), "trafficPolicy": object{"tls": originateTLS(p)},
+		"host": p.tlsHost(), "exportTo": o.filterScope(), "trafficPolicy": policy,
 		"subsets": []object{{"name": tlsSubset, "trafficPolicy": object{"tls": originateTLS(p)}}},
 	})}
+}
+
+// headerRemoval takes meshHeaders off in the provider's cluster. That also covers the
+// routes of a user's own gateway, and the headers that Envoy adds after a route's removals.
+func (o *Istio) headerRemoval(on proxies, p provider) object {
+	var removals []object
+	for _, header := range meshHeaders {
+		removals = append(removals, object{"remove": header})
+	}
+	options := protocolOptions(object{
+		"explicit_http_config": nest("http_protocol_options", object{}),
+		"http_filters": []object{
+			{"name": "envoy.filters.http.header_mutation", "typed_config": typed("filters.http.header_mutation.v3.HeaderMutation", nest("mutations.request_mutations", removals))},
+			{"name": "envoy.filters.http.upstream_codec", "typed_config": typed("filters.http.upstream_codec.v3.UpstreamCodec", object{})},
+		},
+	})
+	return o.resource(envoyFilterAPI, "EnvoyFilter", o.objectName(p)+"-tls", object{"targetRefs": on.gatewayRefs(), "configPatches": []object{{
+		"applyTo": "CLUSTER", "match": nest("cluster.service", p.tlsHost()),
+		"patch": object{"operation": "MERGE", "value": object{"typed_extension_protocol_options": options}},
+	}}})
 }
 
 // withoutAddress keeps an entry out of Istio's DNS and waypoints, so that only routes lead to it.
@@ -145,10 +169,15 @@ func routeTo(p provider, destination, match object) object {
 // routeToProvider takes only the hosts that the filter knows for the provider's. Under
 // another, such as the Service's IP address, a call would escape the limits that name it.
 func routeToProvider(p provider, match object) object {
-	match["authority"] = authorityIs(serviceSpellings(p) + "|" + regexp.QuoteMeta(p.host) + `\.?`)
-	rule := routeTo(p, object{"host": p.tlsHost(), "subset": tlsSubset}, match)
+	match["authority"] = authorityIs(spellings(p))
+	rule := routeTo(p, tlsDestination(p), match)
 	rule["headers"] = nest("request.remove", meshHeaders)
 	return rule
+}
+
+// spellings is a pattern for both of a provider's names.
+func spellings(p provider) string {
+	return serviceSpellings(p) + "|" + regexp.QuoteMeta(p.host) + `\.?`
 }
 
 func serviceSpellings(p provider) string { return p.serviceName() + `(\.[-a-z0-9.]*)?` }
@@ -157,15 +186,26 @@ func authorityIs(pattern string) object {
 	return object{"regex": fmt.Sprintf("(?i)(%s)(:%d)?", pattern, plainPort)}
 }
 
+func tlsDestination(p provider) object { return object{"host": p.tlsHost(), "subset": tlsSubset} }
+
 func tlsCluster(p provider) string {
 	return fmt.Sprintf("outbound|%d|%s|%s", plainPort, tlsSubset, p.tlsHost())
 }
 
-// everyRoute is the name that makes a routePatch match them all.
-const everyRoute = ""
+// These are the names that make a routePatch match them all.
+const (
+	everyVirtualHost = ""
+	everyRoute       = ""
+)
 
-// routePatch is an EnvoyFilter's change to the routes for a provider's own name.
-func routePatch(context string, p provider, routeName string, patch object) object {
-	host := given(object{"name": fmt.Sprintf("%s:%d", p.host, plainPort), "route": given(object{"name": routeName})})
-	return object{"applyTo": "HTTP_ROUTE", "match": object{"context": context, "routeConfiguration": object{"vhost": host}}, "patch": patch}
+// publicVirtualHost is where Istio puts the routes for a provider's own name.
+func publicVirtualHost(p provider) string { return fmt.Sprintf("%s:%d", p.host, plainPort) }
+
+// routePatch is an EnvoyFilter's change to some routes.
+func routePatch(context, virtualHost, routeName, operation string, value object) object {
+	host := given(object{"name": virtualHost, "route": given(object{"name": routeName})})
+	return object{
+		"applyTo": "HTTP_ROUTE", "match": object{"context": context, "routeConfiguration": object{"vhost": host}},
+		"patch": object{"operation": operation, "value": value},
+	}
 }
