@@ -65,3 +65,16 @@ func TestAServersOwnWordsCountBesideAQuotation(t *testing.T) {
 		}
 	}
 }
+
+func TestAFailedServerCanQuoteWithNoColon(t *testing.T) {
+	engine := builtinEngine(t)
+	for _, message := range []string{
+		"could not parse <tool_call>list overdue invoices</tool_call>",
+		"tool call failed - insufficient balance",
+		"Error executing tool get_balance. Insufficient balance",
+	} {
+		if _, v := judge(t, engine, saying(500, message)); v.Class != policy.ClassNone {
+			t.Errorf("%q is judged %s", message, v.Class)
+		}
+	}
+}

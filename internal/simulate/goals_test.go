@@ -93,15 +93,15 @@ func TestGoalBurstWithoutHeaders(t *testing.T) {
 	fast.Provider.Limits = provider.Limits{RPM: 10 * capacity}
 	fast.Callers[0].Burst = 600
 	for name, w := range map[string]*Workload{
-		"bedrock":           spread[len(spread)-1].workload(nearlyEmpty, burst(20)),
+		"bedrock":                 spread[len(spread)-1].workload(nearlyEmpty, burst(20)),
 		"anthropic-by-the-second": bySecond(burst(20)),
-		"azure-minus-one":   hiddenAzure(nearlyEmpty, burst(20)),
-		"gemini":            setting{dialect: provider.Gemini, sdk: "openai-python", mixed: true}.workload(nearlyEmpty, burst(20)),
-		"refilling":         silent(provider.Refilling, 0, nearlyEmpty),
-		"ten-times-as-fast": fast,
-		"sliding-minute":    silent(provider.SlidingWindow, 0, nearlyEmpty),
-		"fixed-second":      silent(provider.FixedWindow, time.Second, 0),
-		"sliding-second":    silent(provider.SlidingWindow, time.Second, 0),
+		"azure-minus-one":         hiddenAzure(nearlyEmpty, burst(20)),
+		"gemini":                  setting{dialect: provider.Gemini, sdk: "openai-python", mixed: true}.workload(nearlyEmpty, burst(20)),
+		"refilling":               silent(provider.Refilling, 0, nearlyEmpty),
+		"ten-times-as-fast":       fast,
+		"sliding-minute":          silent(provider.SlidingWindow, 0, nearlyEmpty),
+		"fixed-second":            silent(provider.FixedWindow, time.Second, 0),
+		"sliding-second":          silent(provider.SlidingWindow, time.Second, 0),
 	} {
 		check(t, name, w, "", succeeded(0.95))
 	}
@@ -245,7 +245,9 @@ func TestGoalTopUp(t *testing.T) {
 
 func TestGoalLongWait(t *testing.T) {
 	t.Parallel()
-	noEarlyCall := atMost(0, "early retries upstream", func(o outcome) float64 { return float64(o.Summary("waiting").RefusedUpstream - o.Summary("waiting").Calls) })
+	noEarlyCall := atMost(0, "early retries upstream", func(o outcome) float64 {
+		return float64(o.Summary("waiting").RefusedUpstream - o.Summary("waiting").Calls)
+	})
 	for _, c := range []struct {
 		name, sdk, version string
 		dialect            provider.Dialect
@@ -347,6 +349,18 @@ func TestGoalPriority(t *testing.T) {
 		w := s.workload(nearlyEmpty, named("batch", Group{Loops: 300, For: 65 * time.Second}), interactive)
 		check(t, s.name, w, urgent, noneFail("interactive"), waits(2))
 	}
+}
+
+func TestGoalPatienceIsLearned(t *testing.T) {
+	t.Parallel()
+	// The first burst teaches it, by hanging up. The second comes once pacing has ended, on a bucket that is empty again.
+	impatient := Group{SDK: "curl", Timeout: 8 * time.Second, For: time.Second}
+	first, second := impatient, impatient
+	first.Name, first.Burst = "first", 120
+	second.Name, second.Burst, second.Start = "second", 400, 50*time.Second
+	w := spread[0].workload(nearlyEmpty, first, second)
+	w.Provider.Latency = Exactly(5 * time.Second)
+	check(t, "curl", w, "", atMost(0, "thrown away", func(o outcome) float64 { return float64(o.Summary("second").ThrownAway) }))
 }
 
 func TestGoalOneVendorKey(t *testing.T) {

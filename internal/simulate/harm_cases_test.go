@@ -15,19 +15,27 @@ callers:
 - {name: steady, retries: 0, per_minute: 90, for: 1m}
 - {name: burst, burst: 90, start: 3s}`,
 
-	"a burst of which a third is refused by chance": `
-provider: {faults: [{class: overload, share: 30%}]}
+	"a burst of which half is refused by chance": `
+provider: {dialect: mistral, limit_headers: none, faults: [{share: 50%}], latency: 3s}
 callers:
-- {name: burst, burst: 250, for: 500ms}
-- {name: last, burst: 1, start: 6s}`,
+- {name: burst, sdk: openai-go, burst: 250, for: 200ms, give_up: 8s}
+- {name: last, burst: 1, start: 1m}`,
+
+	"a third of a burst is refused, with headers that show room": `
+provider: {limits: {rpm: 60000}, faults: [{share: 35%, wait: 1s}], latency: 3s}
+callers:
+- {name: burst, sdk: curl, burst: 60, for: 2s, give_up: 4s}
+- {name: last, burst: 1, start: 1m}`,
 
 	"half of all calls meet an overload": `
 provider: {faults: [{class: overload, share: 50%}], latency: 4s}
 callers: [{sdk: openai-go, give_up: 7s, per_minute: 120, for: 30s}]`,
 
 	"one backend shows a spent limit, and the others room": `
-provider: {limits: {rpm: 300}, faults: [{share: 25%, wait: 1s, shows_spent: true}], latency: 200ms}
-callers: [{sdk: google-genai, give_up: 1s, per_minute: 280, for: 30s}]`,
+provider: {limits: {rpm: 120}, faults: [{share: 25%, wait: 1s, shows_spent: true}], latency: 300ms}
+callers:
+- {name: burst, sdk: curl, give_up: 2s, burst: 50, for: 2s}
+- {name: last, burst: 1, start: 1m}`,
 
 	"one kind of call is refused in a burst, and another follows": `
 provider: {limits: {rpm: 120}, soft: true, limit_headers: none, faults: [{when: marked, wait: 1s, shows_spent: true}], latency: 2s}
@@ -41,13 +49,6 @@ provider: {dialect: anthropic, limits: {rpm: 240, burst: 10s}, window: fixed, li
 callers:
 - {name: retries-off, retries: 0, per_minute: 180, for: 2m}
 - {name: sdk, per_minute: 180, for: 2m}`,
-
-	"bursts from callers that give up and do not say so": `
-provider: {limits: {rpm: 120}, spent: 98%, unseen: 50%, latency: 3s}
-callers:
-- {name: first, sdk: curl, timeout: 8s, burst: 12}
-- {name: later, sdk: curl, timeout: 8s, burst: 40, start: 20s}
-- {name: last, burst: 1, start: 60s}`,
 
 	"answers that take most of the stated timeout": `
 provider: {limits: {rpm: 360}, spent: 98%, latency: 24s}
@@ -78,10 +79,6 @@ provider: {limits: {rpm: 120}, window: fixed}
 callers:
 - {name: burst, burst: 300, start: 40s, for: 500ms}
 - {name: chat, per_minute: 60, for: 3m}`,
-
-	"a third of all calls are throttled with no wait": `
-provider: {faults: [{share: 30%}], latency: 3s}
-callers: [{sdk: openai-go, give_up: 5s, per_minute: 60, for: 1m}]`,
 }
 
 func TestNeverWorseWhereASafeguardIsNeeded(t *testing.T) {

@@ -74,12 +74,14 @@ func TestAModelMemberAloneMakesNoLLMCall(t *testing.T) {
 	long := strings.Repeat("word ", 300_000)
 	inEachInstall(t, limits(`{"name":"l","rpm":0,"max_wait":"5s"}`), func(t *testing.T, h *host.Host, _ host.Install) {
 		for name, r := range map[string]host.Request{
-			"a chat app":         post(gateway+"/v1/messages", "k", `{"to":"1","text":"Hi","model":"Pixel 9"}`),
-			"a list of messages": post(gateway+"/v1/messages", "k", `{"model":"Pixel 9","messages":[{"to":"1","text":"Hi"}]}`),
-			"a long message":     post(gateway+"/v1/messages", "k", `{"model":"Pixel 9","text":"`+long+`"}`),
-			"a device's details": post(gateway+"/v1/messages", "k", `{"model":{"make":"Pixel","number":9}}`),
-			"a CRM":              post(gateway+"/interactions", "k", `{"customer":7,"model":"Model Y","agent":"Kim","notes":"Called"}`),
-			"a survey":           post(gateway+"/responses", "k", `{"model":"nps","answers":[9]}`),
+			"a chat app":           post(gateway+"/v1/messages", "k", `{"to":"1","text":"Hi","model":"Pixel 9"}`),
+			"a list of messages":   post(gateway+"/v1/messages", "k", `{"model":"Pixel 9","messages":[{"to":"1","text":"Hi"}]}`),
+			"a long message":       post(gateway+"/v1/messages", "k", `{"model":"Pixel 9","text":"`+long+`"}`),
+			"a device's details":   post(gateway+"/v1/messages", "k", `{"model":{"make":"Pixel","number":9}}`),
+			"a CRM":                post(gateway+"/interactions", "k", `{"customer":7,"model":"Model Y","agent":"Kim","notes":"Called"}`),
+			"a survey":             post(gateway+"/responses", "k", `{"model":"nps","answers":[9]}`),
+			"a sender with a role": post(gateway+"/v1/messages", "k", `{"sender":{"role":"admin"},"messages":[{"to":"a"}]}`),
+			"a task for an agent":  post(gateway+"/interactions", "k", `{"agent":"bob","instructions":"Call back"}`),
 		} {
 			r.Headers = append(r.Headers, [2]string{"accept-encoding", "br"})
 			c := h.Do(r, always(failure(429, refusal, "retry-after", "300")))

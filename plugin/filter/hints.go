@@ -56,7 +56,7 @@ func (c *call) adviseByProvider(now time.Duration) {
 		c.advice = advice{asSent: true, retry: !forbidden, whole: roundUp(v.Wait, time.Millisecond)}
 		return
 	}
-	c.advise(&guidance.Booking, min(v.Backoff, cmp.Or(guidance.Backoff, v.Backoff)), longest, now)
+	c.advise(&guidance.Booking, longest, now)
 	if !client.Known() && !v.WaitIsOverride {
 		c.advice.retryAfter = waits.RetryAfter
 	}
@@ -66,8 +66,8 @@ func (c *call) adviseByProvider(now time.Duration) {
 func (c *call) longestWait() time.Duration { return cmp.Or(c.facts.Client().MaxWait, safeWait) }
 
 // advise turns the verdict into advice. It spreads the wait so that callers do not return together,
-// and splits one that is above longest across retries. backoff stands in for a wait that is not known.
-func (c *call) advise(b *gate.Booking, backoff, longest, now time.Duration) {
+// and splits one that is above longest across retries.
+func (c *call) advise(b *gate.Booking, longest, now time.Duration) {
 	v, client := &c.verdict, c.facts.Client()
 	c.advice = advice{retry: v.Retry && !c.retriedByProxy, whole: roundUp(v.Wait, time.Millisecond)}
 	switch {
@@ -84,7 +84,7 @@ func (c *call) advise(b *gate.Booking, backoff, longest, now time.Duration) {
 	}
 	wait := v.Wait
 	if wait == 0 {
-		wait = min(backoff/2+rand.N(backoff/2+1), longest)
+		wait = min(v.Backoff/2+rand.N(v.Backoff/2+1), longest)
 	}
 	if wait > reach {
 		c.advice.retry = false

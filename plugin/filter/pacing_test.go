@@ -105,6 +105,19 @@ func TestHeldCallsAreReleasedOnceTheProviderProvesToHaveRoom(t *testing.T) {
 	}
 }
 
+func TestADisprovedLimitIsNotBelievedAgainForAWhile(t *testing.T) {
+	h := start(t, host.Config{})
+	startPacing(h, chat("k"))
+	together(h, 50, sdkTry(chat("k"), 1), slow(usage(1, 1), 5*time.Second))
+	startPacing(h, chat("k"))
+	expectPrompt(t, "a call after the same refusals", h.Do(sdkTry(chat("k"), 1), nil))
+	h.Advance(2 * time.Minute)
+	startPacing(h, chat("k"))
+	if c := h.Do(sdkTry(chat("k"), 1), nil); c.Took < 100*time.Millisecond {
+		t.Errorf("two minutes later, a call was held for only %v", c.Took)
+	}
+}
+
 func TestWhatIsLimitedApartIsPacedApart(t *testing.T) {
 	with := func(members string) host.Request { return post(chatURL, "k", prompt("gpt-4o", 10, members)) }
 	at := func(url string) host.Request { return post(url, "k", prompt("gpt-4o", 10, "")) }
@@ -136,7 +149,7 @@ func TestOneEndUsersThrottleDelaysNoOther(t *testing.T) {
 	expectPrompt(t, "another user's call", h.Do(sdkTry(chat("k"), 1), nil))
 }
 
-func TestPatienceIsLearnedFromACallerThatHangsUp(t *testing.T) {
+func TestPatienceIsLearnedFromCallersThatHangUp(t *testing.T) {
 	h := start(t, host.Config{})
 	refusing := slow(spentMinute, 30*time.Millisecond)
 	burst := func(agent string) (calls []*host.Call) {
@@ -147,14 +160,16 @@ func TestPatienceIsLearnedFromACallerThatHangsUp(t *testing.T) {
 		return calls
 	}
 	first := burst("impatient/1")
-	h.Advance(3 * time.Second)
-	if first[11].Done {
-		t.Fatal("the last call was not held for 3 s")
+	h.Advance(1500 * time.Millisecond)
+	for _, c := range first[9:] {
+		if c.Done {
+			t.Fatal("the last calls were not held")
+		}
+		c.Abort()
 	}
-	first[11].Abort()
 	h.Advance(time.Minute)
 	for agent, isHeld := range map[string]bool{"impatient/1": false, "patient/1": true} {
-		if took := burst(agent)[11].Wait().Took; isHeld != (took > 1600*time.Millisecond) {
+		if took := burst(agent)[11].Wait().Took; isHeld != (took > time.Second) {
 			t.Errorf("%s's last call took %v", agent, took)
 		}
 		h.Advance(time.Minute)
@@ -168,6 +183,7 @@ func TestHintsLoseNothing(t *testing.T) {
 		expect(t, h.Do(sdkTry(chat("a"), 0), always(forbidden)), 429, "x-should-retry", "false", "retry-after", "7", "retry-after-ms", "")
 		expect(t, h.Do(sdkTry(chat("b"), 0), always(failure(503, "", "x-should-retry", "False"))), 503, "x-should-retry", "False")
 		expect(t, h.Do(chat("c", "user-agent", "python-urllib3/2.5.0"), always(failure(429, spentMinute.Body, "retry-after", "180"))), 429, "retry-after", "180")
+		expect(t, h.Do(chat("e"), always(failure(429, spentMinute.Body, "retry-after", "30", "retry-after-ms", "2000"))), 429, "retry-after", "30", "retry-after-ms", "2000")
 		expect(t, h.Do(chat("d", "user-agent", "python-urllib3/2.5.0"), always(spentPlan)), 429, "retry-after", "13872", "x-should-retry", "false")
 	})
 }

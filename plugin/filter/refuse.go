@@ -39,7 +39,7 @@ func (c *call) refuse(d *gate.Decision, now time.Duration) {
 	if c.verdict.Reason = reason; c.verdict.Class == policy.ClassNone {
 		c.verdict.Class = local.Class
 	}
-	c.advise(&booking, c.verdict.Backoff, c.longestWait(), now)
+	c.advise(&booking, c.longestWait(), now)
 	if c.advice.retry {
 		if word := c.facts.Client().StopWord; word != "" && strings.Contains(strings.ToLower(message), word) {
 			message = "Reached the limit that x-llmlimit-reason names."

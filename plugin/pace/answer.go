@@ -49,28 +49,27 @@ func (v *Visit) Refused(verdict *policy.Verdict, limits *wire.Limits, now time.D
 	})
 }
 
-// Accepted takes in the headers of a success. On an account that is not being refused it writes nothing.
+// Accepted takes in the headers of a success. It writes only what has changed, which is seldom anything.
 func (v *Visit) Accepted(limits *wire.Limits, now time.Duration) {
-	if v.sending.number == 0 {
-		return
-	}
-	room, known := leastRoom(limits)
 	const nearlySpent = 0.1
-	calm := !known || room > nearlySpent
-	if !v.pool.history.troubled(now) && calm == v.pool.spacing.calm {
+	room, known := leastRoom(limits)
+	calm, roomy := !known || room > nearlySpent, known && room > ampleShare
+	sentUnder, s := v.poolID, &v.sending
+	unchanged := calm == v.pool.spacing.calm && roomy == v.pool.history.roomy
+	if s.number == 0 || unchanged && (s.pacedSince == 0 || !roomy) {
 		return
 	}
 	v.read(now)
 	v.change(now, func(p *pool) {
-		if known && room > ampleShare {
-			p.history.roomAt = max(p.history.roomAt, v.sending.sentAt)
+		p.history.roomy = roomy
+		if s.sentAt >= p.history.refusedAt { // or else the refusal is the later news
+			p.spacing.calm = calm
 		}
-		if v.sending.sentAt < p.history.refusedAt {
-			return // the refusal is the later news
-		}
-		p.spacing.calm = calm
-		if p.pacing(now) && p.estimate.evidence == showsSpentMinute && room > ampleShare && limits[p.estimate.meter].Remaining > largeBurst*int64(p.estimate.typical) {
-			p.stepAside(now) // a window has ended, or the refusals were one backend's
+		// Room after a refusal means that a window has ended, or that the refusals are one backend's.
+		afterRefusal := s.pacedSince != 0 || v.poolID == sentUnder && p.history.refusedBefore(s.number) ||
+			v.poolID != sentUnder && s.sentAt > p.history.refusingSince
+		if roomy && afterRefusal && p.pacing(now) && p.estimate.evidence >= showsLimit {
+			p.stepAside(now)
 		}
 	})
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/llmlimit/llmlimit/plugin/gate"
 )
 
-// ownBackoff is about what SDKs wait before a first retry when they are told nothing. It doubles with each try.
+// ownBackoff is about what SDKs wait before a first retry when they are told nothing.
 const ownBackoff = 600 * time.Millisecond
 
 // Wait is the wait that goes with a provider's refusal.
@@ -23,8 +23,6 @@ type Wait struct {
 type Guidance struct {
 	// AsSent leaves the caller to what the provider's own headers make it do.
 	AsSent bool
-	// Backoff, if not 0, bounds the wait where none is known.
-	Backoff time.Duration
 	// Booking asks for an appointment. Its Line is zero if there is to be none.
 	Booking gate.Booking
 }
@@ -42,9 +40,6 @@ func (v *Visit) Guide(wait Wait, now time.Duration) Guidance {
 		return Guidance{AsSent: !wait.Heeded}
 	}
 	g := Guidance{Booking: v.booking(now)}
-	if busy || pacing {
-		g.Backoff = ownBackoff << min(v.attempt(), 4)
-	}
 	switch {
 	case wait.Heeded:
 	case wait.Length > 2*roundedWait && !wait.AboveCap && !bursting && h.refusingFor(now) > time.Second:

@@ -10,8 +10,6 @@ const (
 	leastRun = 3
 	// runAgainstFigures more are needed where the provider's figures show room.
 	runAgainstFigures = 3
-	// roomLife is how long an answer that showed ample room speaks against a refusal's figures.
-	roomLife = 10 * time.Second
 	// roundedWait is how much too long a stated wait can be, as retry-after is in whole seconds.
 	roundedWait = time.Second
 )
@@ -25,10 +23,10 @@ type history struct {
 	newest, refused, retried uint64
 	// refusedAt is when a refusal last came back, and roundTrip how long refusals take.
 	refusedAt, roundTrip time.Duration
-	// refusingSince is when refusals last began after a pause.
+	// refusingSince is when the first call to be refused after a pause was sent.
 	refusingSince time.Duration
-	// roomAt is when the last call was sent whose answer showed ample room.
-	roomAt time.Duration
+	// roomy means that the latest success showed ample room.
+	roomy bool
 
 	// acceptedInWait counts the calls that were accepted although a refusal had said to wait until waitEnds.
 	waitEnds       time.Duration
@@ -61,7 +59,7 @@ func (h *history) add(r *refusal, now time.Duration) {
 	h.traffic.refuse()
 
 	if now-h.refusedAt > longMemory {
-		h.refusingSince = now
+		h.refusingSince = r.sentAt
 	}
 	took := now - r.sentAt
 	if !h.troubled(now) {
@@ -95,8 +93,8 @@ func (h *history) runAround(number uint64) int {
 }
 
 // corroborates reports whether the latest refusal is evidence of a limit that other calls would meet.
-func (h *history) corroborates(r *refusal, now time.Duration) bool {
-	showedRoom := r.figures.evidence == showsRoom || h.roomAt != 0 && now-h.roomAt < roomLife
+func (h *history) corroborates(r *refusal) bool {
+	showedRoom := r.figures.evidence == showsRoom || h.roomy
 	if r.figures.evidence >= showsLimit && !showedRoom && h.recent() >= 2 {
 		return true
 	}
@@ -117,6 +115,11 @@ func (h *history) refusingFor(now time.Duration) time.Duration {
 		return 0
 	}
 	return now - h.refusingSince
+}
+
+// refusedBefore reports whether one of the latest refusals was of an earlier call than the given one.
+func (h *history) refusedBefore(number uint64) bool {
+	return number > h.newest || h.refused>>(h.newest-number) > 1
 }
 
 // scattered reports whether refusals and acceptances alternate, as they do by chance. Against a limit, refusals come in a few runs.

@@ -89,7 +89,7 @@ func (v *Visit) pace(o *gate.Outlook, hold, now time.Duration) {
 	if e.overloaded {
 		o.Class = policy.ClassOverload
 	}
-	if e.measured && p.probes.run < safeRun {
+	if e.measured && p.probes.confirmed() {
 		return
 	}
 	// The rate may be far too low. A call that has chosen to wait is not turned away by it, and nor is any while probes get through.
@@ -102,7 +102,7 @@ func (v *Visit) pace(o *gate.Outlook, hold, now time.Duration) {
 // times returns how long until the call fits the estimate, and until it may go as a probe.
 func (v *Visit) times(cost float64, now time.Duration) (fitsIn, probeIn time.Duration) {
 	p, stake := &v.pool, v.stake()
-	fitsIn, probeIn = p.estimate.wait(cost, now), p.probes.due(stake)-now
+	fitsIn, probeIn = p.estimate.wait(cost, now), p.probes.due(stake, &p.estimate)-now
 	if stake == aRetry && now < p.clearAt { // on the way, it could pass a last retry and take its room
 		return max(fitsIn, p.clearAt-now), max(probeIn, p.clearAt-now)
 	}

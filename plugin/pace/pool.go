@@ -91,7 +91,7 @@ func (p *pool) refused(r *refusal, now time.Duration) {
 	switch {
 	case p.estimate.startedAt != 0:
 		p.estimate.refused(r, newWave, now)
-		p.probes.refused(r, &p.estimate, newWave, now)
+		p.probes.refused(&p.estimate, newWave, now)
 		if !r.retry && now-p.estimate.startedAt > briefly && !p.history.traffic.bursting(smallBurst) {
 			p.backlog.crowdedOut++
 		}
@@ -106,9 +106,9 @@ func (p *pool) refused(r *refusal, now time.Duration) {
 		if p.history.frequent() {
 			p.asideUntil = now + asideTime
 		}
-	case p.history.corroborates(r, now), p.ranked(now) && p.history.recent() >= 2*leastRun:
+	case p.history.corroborates(r), p.ranked(now) && p.history.recent() >= 2*leastRun:
 		p.estimate.start(r, p.history.traffic.acceptedRate(now), now)
-		p.probes.start(r, &p.estimate, p.history.runAround(r.number), p.history.settleTime(), now)
+		p.probes.start(&p.estimate, p.history.settleTime(), now)
 		p.backlog = backlog{since: now, at: now, burst: p.history.traffic.bursting(smallBurst)}
 		if !p.worthPacing(now) {
 			p.stop()

@@ -43,7 +43,7 @@ func TestWhichRefusalsCorroborate(t *testing.T) {
 				h.add(&last, start)
 			}
 		}
-		if got := h.corroborates(&last, start); got != c.want {
+		if got := h.corroborates(&last); got != c.want {
 			t.Errorf("%s with evidence %d: %v, want %v", c.calls, c.evidence, got, c.want)
 		}
 	}

@@ -7,15 +7,12 @@ const (
 	longestGap, callsPerProbe = 4 * time.Second, 12
 	// While nothing is accepted, it grows only to this.
 	longestOutageGap = 2 * time.Second
-	// callsPerCostlyProbe applies where the refusal of a probe is the failure of its call.
+	// These apply where the refusal of a probe is the failure of its call.
 	callsPerCostlyProbe, longestCostlyGap = 56, 20 * time.Second
 	// So many accepted probes in a row show that the estimate was too low.
 	safeRun = 4
 	// After so many it is disproved, once no call waits any more.
 	longRun = 8
-
-	// The filter refuses a call itself only while its trust is at least trusted.
-	trusted, mostTrust = 4, 12
 )
 
 // probes are the calls that go ahead of their time, to test the estimate.
@@ -28,56 +25,37 @@ type probes struct {
 	next, nextCostly time.Duration
 	// run counts the probes since the last refusal.
 	run int32
-	// trust rises when a call is refused as predicted, and falls when one that went early is not.
-	trust int32
 }
 
-func (p *probes) start(r *refusal, e *estimate, run int, settleTime, now time.Duration) {
-	*p = probes{gap: settleTime, trust: int32(min(run, mostTrust))}
-	p.heedFigures(r)
+func (p *probes) start(e *estimate, settleTime, now time.Duration) {
+	*p = probes{gap: settleTime}
 	p.schedule(e, now)
 }
 
-// heedFigures trusts a refusal that the provider's own figures explain, for as long as a few probes take.
-func (p *probes) heedFigures(r *refusal) {
-	if r.figures.evidence >= showsLimit {
-		p.trust = max(p.trust, trusted+safeRun)
-	}
-}
+// confirmed reports whether the provider has borne the estimate out lately.
+func (p *probes) confirmed() bool { return p.run < safeRun }
 
-func (p *probes) confirmed() bool { return p.trust >= trusted }
-
-// due returns when a call may go as a probe.
-func (p *probes) due(s stake) time.Duration {
-	if s == lastRetry || s == onlyTry && p.confirmed() {
+// due returns when a call may go as a probe. With no figures to go by, an only try is risked like any other.
+func (p *probes) due(s stake, e *estimate) time.Duration {
+	if s == lastRetry || s == onlyTry && e.evidence >= showsLimit {
 		return max(p.next, p.nextCostly)
 	}
 	return p.next
 }
 
-// sendEarly counts a call that goes ahead of its time, as a probe or because it could not wait.
-func (p *probes) sendEarly(s stake, settleTime, now time.Duration) {
-	if now >= p.due(s) {
-		p.run++
-		speed := p.run
-		if s != aRetry { // no more than one is then on its way when a refusal comes back
-			speed = min(speed, 3)
-		}
-		const tick = 2 * time.Millisecond // held calls leave on ticks, so several may be due at once
-		p.next = max(p.next, now-tick) + settleTime/time.Duration(speed)
+func (p *probes) send(s stake, settleTime, now time.Duration) {
+	p.run++
+	speed := p.run
+	if s != aRetry { // no more than one is then on its way when a refusal comes back
+		speed = min(speed, 3)
 	}
-	p.trust = max(p.trust-1, 0)
+	const tick = 2 * time.Millisecond // held calls leave on ticks, so several may be due at once
+	p.next = max(p.next, now-tick) + settleTime/time.Duration(speed)
 }
 
-func (p *probes) refused(r *refusal, e *estimate, newWave bool, now time.Duration) {
-	switch {
-	case r.pacedSince != e.startedAt:
-		p.trust = min(p.trust+1, mostTrust)
-	case r.early:
-		p.trust = min(p.trust+2, mostTrust) // sendEarly took one
-	}
-	p.heedFigures(r)
-	if newWave && (p.run < safeRun || e.measured) {
+// refused ends the run. The gap stays short while probes are still finding the rate.
+func (p *probes) refused(e *estimate, newWave bool, now time.Duration) {
+	if newWave && (p.confirmed() || e.measured) {
 		longest := longestOutageGap
 		if e.accepting {
 			longest = max(longestGap, callsPerProbe*e.callTime())

@@ -53,8 +53,8 @@ type sending struct {
 	// pacedSince is the start of the estimate that it went under, or 0, and sent that estimate's total.
 	pacedSince time.Duration
 	sent       float64
-	// early means that it went before the estimate had room, and inWait within another call's stated wait.
-	early, inWait bool
+	// inWait means that it went within another call's stated wait.
+	inWait bool
 }
 
 // Open readies v for a call that has arrived.
@@ -117,14 +117,14 @@ func (v *Visit) Take(now time.Duration) bool {
 		s.number, s.inWait = p.history.send(now)
 		switch e := &p.estimate; {
 		case p.pacing(now):
-			cost := e.costOf(&v.call.Reserved)
-			s.early = e.wait(cost, now) > 0
-			s.pacedSince, s.sent = e.startedAt, e.send(cost, s.early)
-			if v.stake() == lastRetry {
+			cost, stake := e.costOf(&v.call.Reserved), v.stake()
+			early := e.wait(cost, now) > 0
+			s.pacedSince, s.sent = e.startedAt, e.send(cost, early)
+			if stake == lastRetry {
 				p.clearAt = now + p.history.roundTrip/2
 			}
-			if s.early {
-				p.probes.sendEarly(v.stake(), p.history.settleTime(), now)
+			if early && now >= p.probes.due(stake, e) { // any other early call just could not wait
+				p.probes.send(stake, p.history.settleTime(), now)
 			}
 		case v.spaced(now):
 			p.spacing.send(now)
