@@ -103,7 +103,7 @@ func TestCounts(t *testing.T) {
 		{"events: {quota: spent}", "", "shadow: true", Summary{Failed: 4, SentUpstream: 12, RefusedUpstream: 12, AfterFirstWave: 8}},
 		{"events: {overload: 1m}, refuse_in_stream: true", "stream: true", "", Summary{Failed: 4, SentUpstream: 4, RefusedUpstream: 4}},
 		{"", "malformed: true", "", Summary{Failed: 4, SentUpstream: 4}},
-		{"latency: 1m", "timeout: 1s, retries: 1", "", Summary{Failed: 4, SentUpstream: 8}},
+		{"latency: 1m", "timeout: 1s, retries: 1", "", Summary{Failed: 4, ThrownAway: 8, SentUpstream: 8}},
 		{"", "retries: 0", "limits: {name: a, rpm: 1}", Summary{Succeeded: 1, Failed: 3, SentUpstream: 1, RefusedLocally: 3}},
 		{"", "retries: 0", "limits: {name: a, rps: 1, max_wait: 10s}", Summary{Succeeded: 4, SentUpstream: 4, Held: 3}},
 		{"", "bypass: true", "limits: {name: a, rpm: 0}", Summary{Succeeded: 4, SentUpstream: 4}},

@@ -175,8 +175,8 @@ func (c *call) annotate(e editor, source string) {
 	case a.retry:
 		// Some clients retry only if retry-after is there, and others read only milliseconds.
 		e.set("x-should-retry", "true")
-		e.set("retry-after-ms", milliseconds(max(a.tell, a.retryAfter)))
-		e.set("retry-after", seconds(a.tell))
+		e.set("retry-after-ms", milliseconds(a.tell))
+		e.set("retry-after", seconds(max(a.tell, a.retryAfter)))
 		e.remove("x-ms-retry-after-ms")
 		if c.facts.Client().Envelope == wire.EnvelopeAWS || c.demand.Endpoint.Envelope() == wire.EnvelopeAWS {
 			e.set("x-amz-retry-after", milliseconds(a.tell))

@@ -72,7 +72,15 @@ func TestEveryFirstTryMeetsASpentQuotaItself(t *testing.T) {
 func TestAFirstTryWaitsUnderASecondAndItsRetryAsLongAsNeeded(t *testing.T) {
 	h := start(t, host.Config{})
 	startPacing(h, chat("k"))
-	firsts, _ := together(h, 10, sdkTry(chat("k"), 0), slow(spentMinute, 30*time.Millisecond))
+	refilledAt := h.Elapsed() + 500*time.Millisecond
+	twoASecond := func(r *host.Received) host.Response {
+		if h.Elapsed() < refilledAt {
+			return slow(spentMinute, 30*time.Millisecond)(r)
+		}
+		refilledAt += 500 * time.Millisecond
+		return usage(1, 1)
+	}
+	firsts, _ := together(h, 10, sdkTry(chat("k"), 0), twoASecond)
 	waits := map[string]bool{}
 	for _, c := range firsts {
 		if c.Took > time.Second {
@@ -86,9 +94,17 @@ func TestAFirstTryWaitsUnderASecondAndItsRetryAsLongAsNeeded(t *testing.T) {
 	if len(waits) < 7 {
 		t.Errorf("only %d callers got an appointment of their own", len(waits))
 	}
-	// The provider refuses the probes too, so the rest keep to its rate.
-	retries, _ := together(h, 10, sdkTry(chat("k"), 1), slow(spentMinute, 30*time.Millisecond))
-	if last := retries[9]; !reached(last) || last.Took < 2*time.Second {
+	retries, passed := together(h, 10, sdkTry(chat("k"), 1), twoASecond)
+	if last := retries[9]; passed < 7 || last.Took < 3*time.Second {
+		t.Errorf("%d retries passed, and the last took %v", passed, last.Took)
+	}
+}
+
+func TestHeldCallsAreReleasedIfTheProviderAcceptsNothing(t *testing.T) {
+	h := start(t, host.Config{})
+	startPacing(h, chat("k"))
+	retries, _ := together(h, 20, sdkTry(chat("k"), 1), slow(spentMinute, 30*time.Millisecond))
+	if last := retries[19]; !reached(last) || last.Took > 4*time.Second {
 		t.Errorf("the last retry reached the provider: %v, after %v", reached(last), last.Took)
 	}
 }

@@ -109,6 +109,8 @@ func (f features) mightFit(e Endpoint) bool {
 	switch e {
 	case EndpointNativeChat, EndpointGenerate, EndpointEmbed, EndpointEmbeddings, EndpointRerank, EndpointInvocations, EndpointPredict:
 		return f&anyPrompt != 0
+	case EndpointMessages:
+		return f.has(conversation)
 	}
 	return false
 }

@@ -9,13 +9,14 @@ func TestABodysShape(t *testing.T) {
 		fits     bool
 	}{
 		{EndpointMessages, `{"model":"m","messages":[{"role":"user","content":"Hi"}]}`, true},
-		{EndpointMessages, `{"MESSAGES":[{"content":"Hi","ROLE":"user"}]}`, true},
-		{EndpointMessages, `{"m\u0065ssages":[{"rol\u0065":"user"}]}`, true},
+		{EndpointMessages, `{"MODEL":"m","MESSAGES":[{"content":"Hi","ROLE":"user"}]}`, true},
+		{EndpointMessages, `{"model":"m","m\u0065ssages":[{"rol\u0065":"user"}]}`, true},
 		{EndpointMessages, `{"messages":[{"content":"Hi"}],"max_tokens":9}`, true},
 		{EndpointMessages, `{"model":"Pixel 9","text":"Hi"}`, false},
 		{EndpointMessages, `{"model":"Pixel 9","messages":[{"roles":"a","rol":"b","text":"Hi"}]}`, false},
 		{EndpointMessages, `{"model":"m","role":"user","content":"Hi"}`, false},
 		{EndpointMessages, `{"model":"m","metadata":{"messages":[{"role":"user"}]}}`, false},
+		{EndpointMessages, `{"sender":{"role":"admin"},"messages":[{"to":"a"}]}`, false},
 		{EndpointCompletions, `{"prompt":"Hi"}`, true},
 		{EndpointCompletions, `{"model":"m","course":4}`, false},
 		{EndpointResponses, `{"prompt":{"id":"p"}}`, true},
@@ -36,5 +37,15 @@ func TestABodysShape(t *testing.T) {
 				t.Fatalf("%s, cut after %q: fits is not %v", c.body, pieces[0], c.fits)
 			}
 		}
+	}
+}
+
+func TestMessagesWithNoModelMightBeACall(t *testing.T) {
+	var s RequestSkimmer
+	s.Reset(jsonHeaders)
+	s.Write([]byte(`{"messages":[{"role":"user","content":"Hi"}]}`))
+	s.Finish()
+	if !s.MightFit(EndpointMessages) {
+		t.Error("a server with a default model would run this uncounted")
 	}
 }
