@@ -56,10 +56,8 @@ func TestGoalBurst(t *testing.T) {
 	for _, s := range spread {
 		if s.dialect != provider.Bedrock {
 			check(t, s.name, s.workload(nearlyEmpty, burst(20)), "", goals...)
+			check(t, s.name+"-in-an-instant", s.workload(nearlyEmpty, Group{Burst: capacity / 3}), "", goals...)
 		}
-	}
-	for _, s := range spread[:2] {
-		check(t, s.name+"-in-one-instant", s.workload(nearlyEmpty, Group{Burst: capacity / 3}), "", goals...)
 	}
 	// The retry count of these clients stays 0.
 	for _, s := range []setting{
@@ -104,6 +102,11 @@ func TestGoalBurstWithoutHeaders(t *testing.T) {
 		"sliding-second":          silent(provider.SlidingWindow, time.Second, 0),
 	} {
 		check(t, name, w, "", succeeded(0.95))
+		// Every first try has left before a refusal is back, so the calls so far suggest far too high a rate.
+		instant := *w
+		instant.Callers = slices.Clone(w.Callers)
+		instant.Callers[0].For = 0
+		check(t, name+"-in-an-instant", &instant, "", succeeded(0.95))
 	}
 	check(t, "refusals-in-200-as-status", refusingInStream(burst(20)), "stream_errors: status", succeeded(0.95))
 }

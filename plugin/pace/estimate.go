@@ -166,7 +166,12 @@ func (e *estimate) measure(r *refusal) {
 		e.rate = min(e.rate, (accepted+oneCall)/elapsed.Seconds())
 	}
 	e.accepting = e.stated > 0 || e.last.accepted >= e.typical/2
-	e.measured = e.measured || accepted >= measuredCalls*e.typical && elapsed >= time.Second
+	if !e.measured && accepted >= measuredCalls*e.typical && elapsed >= time.Second {
+		e.measured = true
+		if e.stated == 0 { // a guess that the measurement has ruled out must not return
+			e.prior = e.rate
+		}
+	}
 }
 
 // empty leaves the bucket with nothing, or in debt if the provider states a wait longer than the call needs.

@@ -10,6 +10,8 @@ const (
 	leastRun = 3
 	// runAgainstFigures more are needed where the provider's figures show room.
 	runAgainstFigures = 3
+	// mostCalls of the last 64 show a limit, in whatever order they were refused.
+	mostCalls = 52
 	// roundedWait is how much too long a stated wait can be, as retry-after is in whole seconds.
 	roundedWait = time.Second
 )
@@ -98,9 +100,13 @@ func (h *history) corroborates(r *refusal) bool {
 	if r.figures.evidence >= showsLimit && !showedRoom && h.recent() >= 2 {
 		return true
 	}
+	refused := bits.OnesCount64(h.refused &^ h.retried)
+	if refused >= mostCalls { // under a limit on tokens, small calls get through and break up the runs
+		return true
+	}
 	// The more calls are refused here and there, the longer a run must be not to be chance.
 	run := h.runAround(r.number)
-	needed := leastRun + (bits.OnesCount64(h.refused&^h.retried)-run)/3
+	needed := leastRun + (refused-run)/3
 	if showedRoom {
 		needed += runAgainstFigures
 	}

@@ -92,11 +92,16 @@ func (p *pool) refused(r *refusal, now time.Duration) {
 	case p.estimate.startedAt != 0:
 		p.estimate.refused(r, newWave, now)
 		p.probes.refused(&p.estimate, newWave, now)
+		// A pool that was named during a burst learns of its size only as the refusals come back.
+		if r.sentAt < p.estimate.startedAt && p.history.traffic.bursting(largeBurst) {
+			p.backlog.burst = true
+		}
 		if !r.retry && now-p.estimate.startedAt > briefly && !p.history.traffic.bursting(smallBurst) {
 			p.backlog.crowdedOut++
 		}
-		// By a new wave the earlier refusals are all back. A limit on tokens scatters them too, by size.
-		if newWave && p.history.scattered() && p.estimate.meter == wire.MeterRequests {
+		// By a new wave the earlier refusals are all back. A limit on tokens scatters them too,
+		// by size, and so in time does pacing at a rate that is a little too high.
+		if newWave && now-p.estimate.startedAt < briefly && p.history.scattered() && p.estimate.meter == wire.MeterRequests {
 			p.backlog.burst = false
 		}
 		if !p.worthPacing(now) || newWave && p.estimate.barren(now) {
