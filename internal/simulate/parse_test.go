@@ -27,12 +27,20 @@ func TestEveryKeyIsRead(t *testing.T) {
 callers:
   - {name: a, sdk: curl, version: 8.1.2, retries: 0, timeout: 5s, key: [k1, k2], model: m, headers: {X-Team: a}, bypass: true,
      start: 1s, for: 1m, loops: 3, think: [1s, 2s], input: [10, 2k], output: 5, max_tokens: 9, stream: true, malformed: 10%}
-  - {per_minute: 7, for: 1h, stream: 25%}
+  - {per_minute: 7, for: 1h, stream: 25%, give_up: 8s, body: {speed: fast}, fallback: true}
 title: All
 workers: 3
 install: pair
 provider:
-  limits: {rpm: 1, rpd: 2, tpm: 3, burst: 4s}
+  limits: {rpm: 1, rpd: 2, tpm: 3, concurrency: 9, burst: 4s}
+  window: sliding
+  soft: true
+  charge_refusals: true
+  faults: [{share: 25%, wait: 20s, shows_spent: true}, {class: quota, when: fast}]
+  limit_headers: none
+  stale: 2s
+  hide_wait: true
+  refusal_delay: 3s
   events: [{at: 1s, limits: {rpm: 5}}, {quota: spent}, {at: 2s, quota: topped-up}, {at: 3s, overload: 6s}]
   hide_limits: true
   dialect: azure
@@ -50,8 +58,10 @@ provider:
 		Title: "All", Workers: 3, Install: host.Pair,
 		Provider: Provider{
 			Config: provider.Config{
-				Dialect: provider.Azure, Limits: provider.Limits{RPM: 1, RPD: 2, TPM: 3, Burst: 4 * s}, Spent: 0.5, Unseen: 0.25,
+				Dialect: provider.Azure, Limits: provider.Limits{RPM: 1, RPD: 2, TPM: 3, Concurrency: 9, Burst: 4 * s}, Spent: 0.5, Unseen: 0.25,
 				Accounts: map[string]string{"*": "organisation"}, Ramp: provider.Ramp{RPM: 6, Doubling: 7 * s}, HideLimits: true, RefuseInStream: true,
+				Window: provider.SlidingWindow, Soft: true, ChargeRefusals: true, Headers: provider.NoHeaders, Stale: 2 * s, HideWait: true, RefusalDelay: 3 * s,
+				Faults: []provider.Fault{{Class: provider.Throttle, Share: 0.25, Wait: 20 * s, Spent: true}, {Class: provider.Quota, Share: 1, When: "fast"}},
 			},
 			Cached: 0.8, Latency: Range[time.Duration]{s, 60 * s}, Network: Exactly(5 * time.Millisecond),
 			Events: []Event{{At: s, Limits: &provider.Limits{RPM: 5}}, {SpendQuota: true}, {At: 2 * s, TopUp: true}, {At: 3 * s, Overload: 6 * s}},
@@ -60,7 +70,10 @@ provider:
 			Name: "a", SDK: "curl", Version: "8.1.2", Retries: new(0), Timeout: 5 * s, Keys: []string{"k1", "k2"}, Model: "m",
 			Headers: host.Headers{{"x-team", "a"}}, Bypass: true, Start: s, For: 60 * s, Loops: 3, Think: Range[time.Duration]{s, 2 * s},
 			Input: Range[int64]{10, 2000}, Output: Exactly[int64](5), MaxTokens: 9, Stream: 1, Malformed: 0.1,
-		}, {Name: "openai-python", SDK: "openai-python", PerMinute: 7, For: time.Hour, Stream: 0.25}},
+		}, {
+			Name: "openai-python", SDK: "openai-python", PerMinute: 7, For: time.Hour, Stream: 0.25,
+			GiveUp: 8 * s, Body: map[string]string{"speed": "fast"}, Fallback: true,
+		}},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("\n got %+v\nwant %+v", got, want)
@@ -121,6 +134,7 @@ func TestErrorsNameTheField(t *testing.T) {
 		"provider: {limits: {itpm: 1}}" + callers:                    "provider.limits.itpm: the openai dialect has no such limit",
 		"provider: {limits: {burst: 1s}}" + callers:                  "burst needs rpm",
 		"provider: {hide_limits: true}" + callers:                    "only the azure dialect",
+		"provider: {faults: {class: quota, wait: 1s}}" + callers:     "only to a throttle",
 		"provider: {ramp: {rpm: 1}}" + callers:                       "provider.ramp: needs both",
 		"provider: {events: [{at: 1s}]}" + callers:                   "provider.events[0]: an event needs exactly one",
 		"provider: {limits: {tpm: 1}, dialect: anthropic}" + callers: "use itpm and otpm",

@@ -9,6 +9,9 @@ import (
 // ownBackoff is about what SDKs wait before a first retry when they are told nothing.
 const ownBackoff = 600 * time.Millisecond
 
+// sentTogether is the span of calls that are taken for one small batch, and not for steady demand.
+const sentTogether = 500 * time.Millisecond
+
 // Wait is the wait that goes with a provider's refusal.
 type Wait struct {
 	// Length is 0 if none is known.
@@ -42,11 +45,12 @@ func (v *Visit) Guide(wait Wait, now time.Duration) Guidance {
 	g := Guidance{Booking: v.booking(now)}
 	switch {
 	case wait.Heeded:
-	case wait.Length > 2*roundedWait && !wait.AboveCap && !bursting && h.refusingFor(now) > time.Second:
+	case wait.Length > 2*roundedWait && !wait.AboveCap && !bursting && h.refusingFor(v.sending.sentAt) > sentTogether:
 		g.AsSent = true // calls that waited for the next window would take others' places in it
 	case wait.AboveCap && busy, !pacing && wait.Length > ownBackoff && h.sporadic(now):
 		g.AsSent = true // the next try may well meet a backend that accepts it
-	case !pacing && wait.Length == 0 && busy && h.recent() > 1 && v.client().HidesRetries:
+	case !pacing && wait.Length == 0 && busy && h.recent() > 1 && v.client().HidesRetries,
+		!pacing && wait.Length == 0 && !v.client().Known() && (h.recent() > 1 || v.attempt() > 0):
 		g.AsSent = true // the client knows which try it is on, and how far to back off
 	}
 	return g
