@@ -111,7 +111,7 @@ const retrials = 24
 
 // TestNeverWorse draws one workload for each kind of upstream. LLMLIMIT_WORKLOADS draws more:
 //
-//	LLMLIMIT_WORKLOADS=720 go test ./internal/simulate -run NeverWorse -timeout 3h -v | tail -4
+//	LLMLIMIT_WORKLOADS=2400 go test ./internal/simulate -run NeverWorse -timeout 3h -v | tail -4
 func TestNeverWorse(t *testing.T) { checkWorkloads(t, false) }
 
 func TestRecurringBursts(t *testing.T) { checkWorkloads(t, true) }

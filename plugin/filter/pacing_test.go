@@ -203,3 +203,13 @@ func TestHintsLoseNothing(t *testing.T) {
 		expect(t, h.Do(chat("d", "user-agent", "python-urllib3/2.5.0"), always(spentPlan)), 429, "retry-after", "13872", "x-should-retry", "false")
 	})
 }
+
+func TestAnUnknownClientKeepsItsOwnBackoffWhenRefusalsGoOn(t *testing.T) {
+	h := start(t, host.Config{})
+	overloaded := always(failure(529, ""))
+	expect(t, h.Do(chat("k"), overloaded), 529, "retry-after", "1")
+	for _, pause := range []time.Duration{time.Second, 2 * time.Second} {
+		h.Advance(pause)
+		expect(t, h.Do(chat("k"), overloaded), 529, "x-llmlimit-class", "overload", "retry-after", "")
+	}
+}

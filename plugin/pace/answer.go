@@ -43,7 +43,7 @@ func (v *Visit) Refused(verdict *policy.Verdict, limits *wire.Limits, now time.D
 		r.sending = v.sending
 		if v.poolID != sentUnder || r.number > p.history.sent { // this pool has no record of the call
 			r.sending = sending{sentAt: r.sentAt}
-			r.number, r.inWait = p.history.send(now)
+			r.number, r.inWait = p.history.send(r.retry, now)
 		}
 		p.refused(&r, now)
 	})

@@ -38,8 +38,8 @@ type history struct {
 }
 
 // send numbers a call. inWait says that it goes within a wait that was stated to another.
-func (h *history) send(now time.Duration) (number uint64, inWait bool) {
-	h.traffic.send(now)
+func (h *history) send(retry bool, now time.Duration) (number uint64, inWait bool) {
+	h.traffic.send(retry, now)
 	inWait = now < h.waitEnds
 	if inWait {
 		h.acceptedInWait++

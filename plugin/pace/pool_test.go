@@ -3,6 +3,7 @@ package pace
 import (
 	"math"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -32,13 +33,15 @@ func TestWhichRefusalsCorroborate(t *testing.T) {
 		{"xrrxrr", showsNothing, false},
 		{"x.x.xx.x..xx.x.xxx", showsNothing, false},
 		{"x.x.xx.x..xx.x.xxxxx", showsNothing, true},
+		{strings.Repeat(".xxxxxxx", 8), showsNothing, true},
+		{strings.Repeat(".xxx", 16), showsNothing, false},
 		{"xxxxx", showsRoom, false},
 		{"xxxxxx", showsRoom, true},
 	} {
 		var h history
 		var last refusal
 		for _, fate := range c.calls {
-			if number, _ := h.send(start); fate != '.' {
+			if number, _ := h.send(false, start); fate != '.' {
 				last = refusal{sending: sending{number: number, sentAt: start}, retry: fate == 'r', figures: figures{evidence: c.evidence}}
 				h.add(&last, start)
 			}
@@ -96,5 +99,17 @@ func TestRandomAnswersKeepEveryWaitBounded(t *testing.T) {
 	}
 	if held < 1000 {
 		t.Errorf("only %d calls had to wait, so little was tested", held)
+	}
+}
+
+func TestRetriesMakeNoBurst(t *testing.T) {
+	for _, retry := range []bool{false, true} {
+		var calls traffic
+		for range 2 * largeBurst {
+			calls.send(retry, start)
+		}
+		if calls.bursting(largeBurst) == retry {
+			t.Errorf("retries %v: bursting is %v", retry, retry)
+		}
 	}
 }

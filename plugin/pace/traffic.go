@@ -13,7 +13,7 @@ const (
 
 // traffic is fading counts of a pool's calls, as of at.
 type traffic struct {
-	// present and recent count the calls that were sent, and accepted those of the recent that were not refused.
+	// present and recent count first tries, and accepted the recent tries that were not refused.
 	present, recent, accepted float32
 	at                        time.Duration
 }
@@ -22,9 +22,14 @@ func faded(count float32, memory, elapsed time.Duration) float32 {
 	return count * float32(memory) / float32(memory+max(elapsed, 0))
 }
 
-func (t *traffic) send(now time.Duration) {
+// send counts a try. Retries make no burst: those of steady traffic would pass for one as refusals begin.
+func (t *traffic) send(retry bool, now time.Duration) {
 	elapsed := now - t.at
-	*t = traffic{faded(t.present, shortMemory, elapsed) + 1, faded(t.recent, longMemory, elapsed) + 1, faded(t.accepted, longMemory, elapsed) + 1, now}
+	*t = traffic{faded(t.present, shortMemory, elapsed), faded(t.recent, longMemory, elapsed), faded(t.accepted, longMemory, elapsed) + 1, now}
+	if !retry {
+		t.present++
+		t.recent++
+	}
 }
 
 func (t *traffic) refuse() { t.accepted = max(t.accepted-1, 0) }

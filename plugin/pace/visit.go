@@ -114,7 +114,7 @@ func (v *Visit) Take(now time.Duration) bool {
 		s := &v.sending
 		*s = sending{sentAt: now}
 		p.notePriority(v.call.Priority, now)
-		s.number, s.inWait = p.history.send(now)
+		s.number, s.inWait = p.history.send(v.attempt() > 0, now)
 		switch e := &p.estimate; {
 		case p.pacing(now):
 			cost, stake := e.costOf(&v.call.Reserved), v.stake()
