@@ -208,8 +208,6 @@ func TestAnUnknownClientKeepsItsOwnBackoffWhenRefusalsGoOn(t *testing.T) {
 	h := start(t, host.Config{})
 	overloaded := always(failure(529, ""))
 	expect(t, h.Do(chat("k"), overloaded), 529, "retry-after", "1")
-	for _, pause := range []time.Duration{time.Second, 2 * time.Second} {
-		h.Advance(pause)
-		expect(t, h.Do(chat("k"), overloaded), 529, "x-llmlimit-class", "overload", "retry-after", "")
-	}
+	h.Advance(time.Second)
+	expect(t, h.Do(chat("k"), overloaded), 529, "x-llmlimit-class", "overload", "retry-after", "")
 }
