@@ -61,6 +61,9 @@ func TestRefusalCases(t *testing.T) {
 			t.Run(c.ID, func(t *testing.T) {
 				request := scripted(strconv.Itoa(i), i%2 == 1)
 				request.Host, request.Path = c.Host, c.Path
+				if !target.Exact() { // only a retry is answered from what the first refusal showed
+					request.Header["user-agent"], request.Header["x-stainless-retry-count"] = "OpenAI/Python 3.77.0", "0"
+				}
 				got := p.Do(request)
 				want(t, got, c.Status, nil)
 				wantBody(t, got, c.Body)
@@ -69,6 +72,7 @@ func TestRefusalCases(t *testing.T) {
 				case target.Exact() || c.Body == "":
 					c.check(t, got)
 				case c.Want.Class == "quota":
+					request.Header["x-stainless-retry-count"] = "1"
 					want(t, p.Do(request), http.StatusTooManyRequests, rig.Header{headerClass: "quota", headerSource: "local", headerRetry: "false"})
 				}
 			})
@@ -86,7 +90,12 @@ func (c refusalCase) check(t *testing.T, got rig.Reply) {
 	if c.Want.Retry != nil {
 		want(t, got, c.Status, rig.Header{headerRetry: strconv.FormatBool(*c.Want.Retry)})
 		if !*c.Want.Retry {
-			want(t, got, c.Status, rig.Header{"retry-after": "", "retry-after-ms": ""})
+			// A client that is not known keeps a wait of over a minute.
+			kept := ""
+			if seconds, _ := strconv.Atoi(c.Headers["retry-after"]); seconds > 60 && got.Header.Get(headerWait) != "" {
+				kept = c.Headers["retry-after"]
+			}
+			want(t, got, c.Status, rig.Header{"retry-after": kept, "retry-after-ms": ""})
 		}
 	}
 	if c.Want.WaitMs != nil {

@@ -62,6 +62,8 @@ type progress struct {
 	// claimed means that the claims have passed, which can be before the body is read.
 	claimed bool
 	paced   bool // visit is in use
+	// stoppedByLimit means that one of the operator's limits refused the call.
+	stoppedByLimit bool
 	// estimated means that the gates were opened for an estimate of the request.
 	estimated      bool
 	estimatedModel string

@@ -168,6 +168,9 @@ func (c *call) annotate(e editor, source string) {
 	}
 	switch {
 	case a.asSent:
+		if a.retry && c.plugin.config.Hints && !c.facts.Client().Known() {
+			e.set("x-should-retry", "true")
+		}
 	case !c.plugin.config.Hints:
 		if source == sourceLocal && a.whole > 0 {
 			e.set("retry-after", seconds(a.whole))

@@ -50,6 +50,9 @@ func (c *call) informPacer(success bool, now time.Duration) {
 func (c *call) expectRetry(now time.Duration) {
 	retry := pace.Retry{In: c.advice.tell}
 	switch {
+	case c.stoppedByLimit && c.advice.retry: // the limit will answer the retry itself
+	case c.stoppedByLimit:
+		return
 	// Where retries look like first tries, one is expected only of a caller that was told to make it.
 	case !c.verdict.Retry && (c.advice.retry || !c.facts.Client().HidesRetries):
 		retry.Futile = c.verdict.Class

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -209,5 +210,17 @@ func TestAnUnknownClientKeepsItsOwnBackoffWhenRefusalsGoOn(t *testing.T) {
 	overloaded := always(failure(529, ""))
 	expect(t, h.Do(chat("k"), overloaded), 529, "retry-after", "1")
 	h.Advance(time.Second)
-	expect(t, h.Do(chat("k"), overloaded), 529, "x-llmlimit-class", "overload", "retry-after", "")
+	expect(t, h.Do(chat("k"), overloaded), 529, "x-should-retry", "true", "retry-after", "")
+}
+
+func TestOurOwnLimitAnswersTheRetriesOfACallThatItRefused(t *testing.T) {
+	for _, limit := range []string{`{"name":"ours","rpd":1}`, `{"name":"ours","rpm":1}`} {
+		h := start(t, limits(limit))
+		h.Do(chat("k"), nil)
+		for try := range 3 {
+			if c := h.Do(sdkTry(chat("k"), try), nil); c.Status != 429 || !strings.Contains(c.Body, "ours") {
+				t.Errorf("%s, try %d: status %d, %s", limit, try, c.Status, c.Body)
+			}
+		}
+	}
 }

@@ -28,7 +28,8 @@ func (c *call) refuse(d *gate.Decision, now time.Duration) {
 	}
 	local := policy.Local{Class: d.Outlook.Class, Reason: reason}
 	booking := gate.Booking{Outlook: d.Outlook}
-	if d.Gate == &c.visit {
+	c.stoppedByLimit = d.Gate != &c.visit
+	if !c.stoppedByLimit {
 		booking = c.visit.Rebook(d.Outlook, now)
 	}
 	if !booking.Outlook.Guess {
