@@ -9,7 +9,7 @@ linters:
     presets: [std-error-handling]
     rules:
       # It does not know that go:wasmexport uses a function.
-      - {linters: [unused], path: plugin/abi/exports_wasip1.go}
+      - {linters: [unused], path: plugin/internal/abi/exports_wasip1.go}
       # The SDK's interfaces name these methods.
       - {linters: [revive], text: "var-naming: method (On|New)Http"}
 formatters:

@@ -20,7 +20,7 @@ SDKS := $(T)/python/installed $(T)/node/driver.js
 GOLANGCI := $(T)/bin/golangci-lint
 # wrk and Redis are fetched with micromamba where there is one, else taken from the PATH.
 BENCH_TOOLS := $(T)/bin/service_cmd $(if $(shell command -v micromamba),$(T)/bench/installed)
-WASM_PACKAGES := ./plugin/... ./policy ./policy/eval
+WASM_PACKAGES := ./plugin/... ./policy ./internal/eval
 
 .PHONY: run test race fuzz build e2e soak demo bench lint tools
 .DELETE_ON_ERROR:
@@ -65,7 +65,7 @@ lint: $(GOLANGCI) $(SDKS)
 	go vet -C e2e ./...
 	GOOS=wasip1 GOARCH=wasm go vet $(WASM_PACKAGES)
 	$(GOLANGCI) run ./...
-	GOOS=wasip1 GOARCH=wasm $(GOLANGCI) run ./plugin ./plugin/abi
+	GOOS=wasip1 GOARCH=wasm $(GOLANGCI) run ./plugin ./plugin/internal/abi
 	cd e2e && $(GOLANGCI) run ./...
 	cd e2e/sdk/python && $(T)/python/bin/ruff check && $(T)/python/bin/ruff format --check && $(T)/python/bin/mypy
 	cd e2e/sdk/node && $(T)/node/node_modules/.bin/biome ci driver.ts

@@ -246,7 +246,8 @@ func TestGreedyCallersGetTheBucketAndItsRefill(t *testing.T) {
 	group.Wait()
 	for team := range greedyKinds {
 		percent := 100 * float64(used[team].Load()) / allowed
-		if t.Logf("%s got %.1f%%", team, percent); percent > 105 || percent < 75 {
+		t.Logf("%s got %.1f%%", team, percent)
+		if percent > 105 || percent < 75 {
 			t.Errorf("%s got %.1f%% of the bucket and its refill, want 75%% to 105%%", team, percent)
 		}
 	}

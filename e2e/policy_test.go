@@ -116,7 +116,8 @@ deny if {
 				t.Errorf("the fourth call got %d with %v", got.Status, got.Header)
 			}
 			rig.Await(func() bool { return strings.Count(p.Log(), line) > logged })
-			if counted, logged = p.Stat(counter)-counted, strings.Count(p.Log(), line)-logged; counted < 4 || logged < 1 || logged > workers {
+			counted, logged = p.Stat(counter)-counted, strings.Count(p.Log(), line)-logged
+			if counted < 4 || logged < 1 || logged > workers {
 				t.Errorf("the fault was counted %d times and logged %d", counted, logged)
 			}
 			batch := hello("sk-batch")

@@ -29,7 +29,8 @@ func TestSecretsStayOutOfEnvoysWasmLogAndStatistics(t *testing.T) {
 		if !rig.Await(func() bool { return strings.Count(p.Log(), "proxy_on_log") >= 3 }) {
 			t.Fatalf("the log has no trace of the filter:\n%s", p.Log())
 		}
-		if p.SetLogLevel("wasm", "warning"); strings.Contains(p.Log(), secret) || p.Stat(secret) > 0 {
+		p.SetLogLevel("wasm", "warning")
+		if strings.Contains(p.Log(), secret) || p.Stat(secret) > 0 {
 			t.Errorf("%s: the secret is in the log or the name of a statistic", install)
 		}
 	}

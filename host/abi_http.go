@@ -119,7 +119,8 @@ func (v *vm) headerName(name []byte) string {
 	const maxNames = 256
 	lower, known := v.names[string(name)]
 	if !known {
-		if lower = strings.ToLower(string(name)); len(v.names) < maxNames {
+		lower = strings.ToLower(string(name))
+		if len(v.names) < maxNames {
 			v.names[string(name)] = lower
 		}
 	}

@@ -18,7 +18,7 @@ func TestOnlyTheCuredFilterSurvives(t *testing.T) {
 		Body:    `{"model":"gpt-4o","messages":[{"role":"user","content":"Hello"}]}`,
 	}
 	survive := func(uncured bool) (calls int, err error) {
-		wasm, err := module.Build(t.Context(), module.Options{Package: "./testdata/timed", Uncured: uncured})
+		wasm, err := module.Build(t.Context(), module.Options{Package: "../plugin/internal/filter/testdata/timed", Uncured: uncured})
 		if err != nil {
 			t.Fatal(err)
 		}

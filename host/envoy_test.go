@@ -173,7 +173,8 @@ func (b *slowBody) Read(p []byte) (int, error) {
 	}
 	time.Sleep(b.gap)
 	n := copy(p, b.pieces[0])
-	if b.pieces = b.pieces[1:]; len(b.pieces) == 0 {
+	b.pieces = b.pieces[1:]
+	if len(b.pieces) == 0 {
 		return n, io.EOF
 	}
 	return n, nil
@@ -185,7 +186,8 @@ func (e *realEnvoy) call(t *testing.T, r host.Request) *host.Call {
 	out, _ := http.NewRequestWithContext(ctx, "POST", e.url, strings.NewReader(r.Body))
 	if r.Chunks != nil {
 		out.Body, out.GetBody = io.NopCloser(&slowBody{r.Chunks, r.Gap}), nil
-		if out.ContentLength = int64(len(strings.Join(r.Chunks, ""))); r.Chunked || r.Trailers != nil {
+		out.ContentLength = int64(len(strings.Join(r.Chunks, "")))
+		if r.Chunked || r.Trailers != nil {
 			out.ContentLength = -1
 		}
 	}
@@ -242,7 +244,8 @@ func TestEnvoyAgreesOnRandomScripts(t *testing.T) {
 			for seed := range *seeds {
 				s := randomScenario(install, seed)
 				var fatal error // such a script might crash Envoy
-				if s.want, fatal = s.play(t); fatal == nil && !e.agrees(t, s) {
+				s.want, fatal = s.play(t)
+				if fatal == nil && !e.agrees(t, s) {
 					t.Logf("%s: %s; %+v", s.name, s.script, s.request)
 				}
 			}
@@ -254,7 +257,8 @@ func TestEnvoyAgreesOnRandomScripts(t *testing.T) {
 func (e *realEnvoy) agrees(t *testing.T, s scenario) bool {
 	var got string
 	for range 3 {
-		if got = e.play(t, s); got == s.want {
+		got = e.play(t, s)
+		if got == s.want {
 			return true
 		}
 	}

@@ -11,12 +11,12 @@ type filter struct {
 	created bool
 	failed  bool // it has answered 503 for its dead VM
 	logging bool
-	views   [2]view
+	views   [2]reachable
 }
 
-// view is what the module can reach of one direction. A map stays in reach
+// reachable is what the module can reach of one direction. A map stays in reach
 // after its callback only if the callback paused it.
-type view struct {
+type reachable struct {
 	headers, trailers bool
 	chunk             *buffer
 	buffering         bool // the last body callback returned stopAndBuffer
@@ -93,7 +93,8 @@ func (f *filter) onHeaders(dir direction, end bool) verdict {
 func (f *filter) onBody(dir direction, chunk *buffer, end bool) verdict {
 	view := &f.views[dir]
 	if view.buffering {
-		if f.stream.flows[dir].hold(chunk, false); f.stream.done {
+		f.stream.flows[dir].hold(chunk, false)
+		if f.stream.done {
 			return stopAndBuffer
 		}
 	}

@@ -116,7 +116,8 @@ func TestTooManyActionsFromOneCallback(t *testing.T) {
 		for range c.streams {
 			last = h.Start(r, nil)
 		}
-		if last.Wait(); c.dies {
+		last.Wait()
+		if c.dies {
 			contains(t, h.Err(), "stack overflow")
 		} else if h.Err() != nil || last.Status == 503 || last.Err != nil {
 			t.Errorf("%+v: %d, %v, %v", c, last.Status, last.Err, h.Err())
@@ -201,7 +202,8 @@ func TestRetryWaits(t *testing.T) {
 			equal(t, "attempts", len(c.Upstream), 6)
 			for i, bounds := range want {
 				wait := c.Upstream[i+1].At - c.Upstream[i].At
-				if longest[i] = max(longest[i], wait); wait < bounds[0] || wait >= bounds[1] {
+				longest[i] = max(longest[i], wait)
+				if wait < bounds[0] || wait >= bounds[1] {
 					t.Fatalf("retry-after %s: wait %d was %v", retryAfter, i+1, wait)
 				}
 			}

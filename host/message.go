@@ -82,7 +82,8 @@ func (r *Request) script() (script, error) {
 	if !strings.HasPrefix(path, "/") {
 		var rest string
 		var absolute bool
-		if scheme, rest, absolute = strings.Cut(r.URL, "://"); !absolute {
+		scheme, rest, absolute = strings.Cut(r.URL, "://")
+		if !absolute {
 			return s, errors.New("a request's URL must be absolute or begin with a slash")
 		}
 		cut := strings.IndexAny(rest+"/", "/?")
@@ -136,7 +137,8 @@ func (s *script) next() (f Frame, last bool) {
 	} else if len(s.pieces) > 0 {
 		f.Data, s.pieces = []byte(s.pieces[0]), s.pieces[1:]
 	}
-	if last = len(s.pieces) == 0; last && s.abort {
+	last = len(s.pieces) == 0
+	if last && s.abort {
 		f.Reset = true
 	} else if last {
 		f.Trailers, f.End = s.trailers, true
@@ -148,7 +150,8 @@ func (s *script) next() (f Frame, last bool) {
 func (h *Host) play(s *script, send func(Frame)) {
 	for {
 		frame, last := s.next()
-		if send(frame); last {
+		send(frame)
+		if last {
 			return
 		}
 		if s.gap > 0 {

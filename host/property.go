@@ -67,7 +67,8 @@ func getProperty(v *vm, args []uint64) status {
 		return invalidMemoryAccess
 	}
 	var found bool
-	if v.scratch, found = v.property(bytes.TrimSuffix(path, []byte{0}), v.scratch[:0]); !found {
+	v.scratch, found = v.property(bytes.TrimSuffix(path, []byte{0}), v.scratch[:0])
+	if !found {
 		return notFound
 	}
 	return v.give(v.scratch, args[2], args[3])

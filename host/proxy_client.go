@@ -101,7 +101,8 @@ const (
 
 func (x *exchange) upload(r *http.Request, control *http.ResponseController) {
 	readFrames(r.Body, &r.Trailer, func(f Frame) bool {
-		if x.uploaded.Store(f.End); f.Reset {
+		x.uploaded.Store(f.End)
+		if f.Reset {
 			x.leave()
 		}
 		x.feed(&x.stream.client, f, func() *pipe { return x.toUpstream })

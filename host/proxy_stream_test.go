@@ -53,7 +53,8 @@ const (
 
 func (f *flood) Read(p []byte) (int, error) {
 	n := min(int64(len(p)), floodSize-f.taken.Load())
-	if f.taken.Add(n); n == 0 {
+	f.taken.Add(n)
+	if n == 0 {
 		return 0, io.EOF
 	}
 	return int(n), nil
@@ -106,7 +107,8 @@ func TestProxyTellsTheUpstreamAndTheFilterOfADisconnect(t *testing.T) {
 			ctx, hangUp := context.WithCancel(t.Context())
 			cancelled := make(chan struct{})
 			s := start(func(w http.ResponseWriter, r *http.Request) {
-				if readAll(t, r.Body); sent == "" {
+				readAll(t, r.Body)
+				if sent == "" {
 					hangUp()
 				} else {
 					flush(w, sent)

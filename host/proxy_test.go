@@ -174,7 +174,8 @@ func TestProxyRefusesABadUpstreamWithoutQuotingIt(t *testing.T) {
 		"http://me:secret@127.0.0.1": "password", "http://127.0.0.1/?key=secret": "query",
 	} {
 		_, err := host.NewProxy(t.Context(), host.ProxyConfig{Upstream: upstream, Module: puppet(t)})
-		if contains(t, err, want); strings.Contains(fmt.Sprint(err), "secret") {
+		contains(t, err, want)
+		if strings.Contains(fmt.Sprint(err), "secret") {
 			t.Errorf("%v quotes the URL", err)
 		}
 	}

@@ -71,7 +71,8 @@ func (t *realTimer) fire() {
 }
 
 func (t *realTimer) Stop() {
-	if t.armed = false; t.timer != nil {
+	t.armed = false
+	if t.timer != nil {
 		t.timer.Stop()
 	}
 }

@@ -103,7 +103,8 @@ func (x *exchange) failed(ctx context.Context, a *Attempt, err error) {
 		if ctx.Err() != nil {
 			return // the client has gone, or the router has given the attempt up
 		}
-		if a.unreachable = whyUnreachable(err); a.unreachable != "" {
+		a.unreachable = whyUnreachable(err)
+		if a.unreachable != "" {
 			x.proxy.log(Log{Warn, "cannot reach " + x.proxy.upstream.Host + ": " + a.unreachable})
 		} else {
 			x.proxy.log(Log{Warn, x.proxy.upstream.Host + " closed the connection, or did not answer in HTTP"})

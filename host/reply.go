@@ -42,13 +42,15 @@ func (s *Stream) reply(r *localReply) {
 	headers, body := r.message(s.flows[request].headers)
 	s.status = headers.number(":status")
 	if out.headers == nil {
-		if out.receiveHeaders(headers, len(body) == 0); len(body) > 0 {
+		out.receiveHeaders(headers, len(body) == 0)
+		if len(body) > 0 {
 			out.receiveData(body, true)
 		}
 		return
 	}
 	out.aborted, out.headers = true, headers
-	if s.emitHeaders(response, len(body) == 0); len(body) > 0 {
+	s.emitHeaders(response, len(body) == 0)
+	if len(body) > 0 {
 		s.toClient(Frame{Data: body, End: true})
 	}
 }
@@ -79,7 +81,8 @@ func (r *localReply) asGRPC(headers Headers) Headers {
 	const unknown, lastKnown = 2, 16
 	code := r.grpcStatus
 	if code < 0 || code > lastKnown {
-		if code = grpcStatuses[r.status]; code == 0 {
+		code = grpcStatuses[r.status]
+		if code == 0 {
 			code = unknown
 		}
 	}

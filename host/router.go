@@ -48,7 +48,8 @@ func (r *router) requestHeaders(end bool) {
 
 func (r *router) start(end bool) {
 	a := &r.first
-	if r.attempts++; r.attempts > 1 {
+	r.attempts++
+	if r.attempts > 1 {
 		a = new(Attempt)
 	}
 	a.Number, r.current = r.attempts, a
@@ -82,7 +83,8 @@ func (r *router) kept() *buffer {
 func (r *router) requestData(chunk *buffer, end bool) {
 	kept, data := r.kept(), chunk.data
 	if r.retry != nil && len(kept.data)+len(data) > r.stream.bufferLimit() {
-		if r.retry = nil; r.backOff != nil {
+		r.retry = nil
+		if r.backOff != nil {
 			r.stream.reply(plainReply(507, "exceeded request buffer limit while retrying upstream", "request_payload_exceeded_retry_buffer_limit"))
 			return
 		}
@@ -95,7 +97,8 @@ func (r *router) requestData(chunk *buffer, end bool) {
 	default:
 		r.stream.flows[request].hold(chunk, true)
 	}
-	if r.ended = end; len(data) > 0 || end {
+	r.ended = end
+	if len(data) > 0 || end {
 		r.toUpstream(Frame{Data: data, End: end})
 	}
 }
@@ -166,7 +169,8 @@ func (r *router) abandon() {
 		r.backOff = nil
 	}
 	a := r.current
-	if r.current = nil; a != nil && (!a.requestSent || !a.inlet.ended) {
+	r.current = nil
+	if a != nil && (!a.requestSent || !a.inlet.ended) {
 		r.tell(a, Frame{Reset: true})
 	}
 }

@@ -139,7 +139,8 @@ func randomScenario(install host.Install, seed uint64) scenario {
 	if install == host.Pair {
 		s.script += " || " + script()
 	}
-	if s.request.HTTP2 = random.IntN(4) == 0; random.IntN(4) == 0 {
+	s.request.HTTP2 = random.IntN(4) == 0
+	if random.IntN(4) == 0 {
 		s.request.Trailers = trailed.Trailers
 	}
 	if random.IntN(4) == 0 {

@@ -68,7 +68,8 @@ func getSharedData(v *vm, args []uint64) status {
 		return invalidMemoryAccess
 	}
 	var cas uint32
-	if v.scratch, cas = v.worker.process.shared.get(key, v.scratch[:0]); cas == 0 {
+	v.scratch, cas = v.worker.process.shared.get(key, v.scratch[:0])
+	if cas == 0 {
 		return notFound
 	}
 	return max(v.give(v.scratch, args[2], args[3]), v.putWord(args[4], cas))

@@ -104,7 +104,8 @@ func (s *Stream) leave(dir direction) {
 	if dir != request {
 		return
 	}
-	if s.decoding--; s.decoding == 0 && s.prepared != nil {
+	s.decoding--
+	if s.decoding == 0 && s.prepared != nil {
 		reply := s.prepared
 		s.prepared = nil
 		s.reply(reply)
@@ -126,7 +127,8 @@ func (s *Stream) emitData(dir direction, chunk *buffer, end bool) {
 		return
 	}
 	data := chunk.data
-	if chunk.data = nil; len(data) > 0 || end {
+	chunk.data = nil
+	if len(data) > 0 || end {
 		s.toClient(Frame{Data: data, End: end})
 	}
 }

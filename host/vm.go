@@ -93,10 +93,12 @@ func newVM(w *worker) (*vm, error) {
 	if v.exports[initialise] == nil {
 		v.exports[initialise] = v.instance.ExportedFunction("_start")
 	}
-	if v.malloc = v.instance.ExportedFunction("malloc"); v.malloc == nil {
+	v.malloc = v.instance.ExportedFunction("malloc")
+	if v.malloc == nil {
 		v.malloc = v.instance.ExportedFunction("proxy_on_memory_allocate")
 	}
-	if v.memory = v.instance.ExportedMemory("memory"); v.memory == nil || v.malloc == nil {
+	v.memory = v.instance.ExportedMemory("memory")
+	if v.memory == nil || v.malloc == nil {
 		v.close()
 		return nil, errors.New("load the module: it must export memory and proxy_on_memory_allocate")
 	}
@@ -233,7 +235,8 @@ func (v *vm) give(data []byte, addressAt, sizeAt uint64) status {
 		if err != nil {
 			panic(err)
 		}
-		if address = uint32(v.mallocStack[0]); address == 0 || !v.memory.Write(address, data) {
+		address = uint32(v.mallocStack[0])
+		if address == 0 || !v.memory.Write(address, data) {
 			return invalidMemoryAccess
 		}
 	}

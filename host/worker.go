@@ -128,7 +128,8 @@ func (p *plugin) tick() {
 
 // setPeriod starts the period afresh, even if it has not changed.
 func (p *plugin) setPeriod(period time.Duration) {
-	if p.period = period; period > 0 && p.vm.failure == nil {
+	p.period = period
+	if period > 0 && p.vm.failure == nil {
 		p.ticker.Reset(period)
 	} else {
 		p.ticker.Stop()
@@ -183,7 +184,8 @@ func (w *worker) chainForStream() *chain {
 }
 
 func (c *chain) streamEnded() {
-	if c.streams--; c.streams == 0 && len(c.worker.chains) > 1 {
+	c.streams--
+	if c.streams == 0 && len(c.worker.chains) > 1 {
 		c.worker.loop.post(c.worker)
 	}
 }

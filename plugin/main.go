@@ -5,8 +5,8 @@
 package main
 
 import (
-	"github.com/llmlimit/llmlimit/plugin/abi"
-	"github.com/llmlimit/llmlimit/plugin/filter"
+	"github.com/llmlimit/llmlimit/plugin/internal/abi"
+	"github.com/llmlimit/llmlimit/plugin/internal/filter"
 )
 
 // A wasm reactor never runs main, so the filter is registered in init.

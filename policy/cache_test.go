@@ -9,7 +9,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 // usualCall does what the filter does for a call that succeeds.

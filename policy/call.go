@@ -3,7 +3,7 @@ package policy
 import (
 	"strings"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 // Call is one request, as the policy sees it. Engine.Begin fills it.

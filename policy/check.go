@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
 // noProvider exempts a host, or every call.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 // The bounds of a configuration.
@@ -198,7 +198,8 @@ func (c *Config) read(n node) {
 }
 
 func (c *Config) readTenant(n node) {
-	if c.Tenant = n.selector(); c.Tenant.Kind == SelectTenant || !c.Tenant.namesCaller() {
+	c.Tenant = n.selector()
+	if c.Tenant.Kind == SelectTenant || !c.Tenant.namesCaller() {
 		n.fail("%s does not say who is calling: use key, header:NAME, claim:NAME, principal or namespace", c.Tenant)
 	}
 }
@@ -212,7 +213,8 @@ func (c *Config) readLimits(n node) {
 			item.fail("another limit is already named %s", quote(l.Name))
 		}
 		names[name] = true
-		if c.Limits = append(c.Limits, l); len(c.Limits) > maxLimits {
+		c.Limits = append(c.Limits, l)
+		if len(c.Limits) > maxLimits {
 			n.fail("there are more than %d limits", maxLimits)
 		}
 	})
@@ -232,7 +234,7 @@ func (c *Config) readPin(n node) string {
 }
 
 func (c *Config) readPlan(n node) {
-	n.accepts(shape{kind: "string"})
+	n.accepts(scalarKind{kind: "string"})
 	const advice = "expected the compiled plan that `llmlimit config --policy DIR` prints"
 	if looksLikeRego(n.value.String()) {
 		n.fail(regoAdvice)

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 // The members of input.request.credentials that are not headers.

@@ -3,7 +3,7 @@ package policy
 import (
 	"time"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 // Decisions are shared between calls by the cache, so callers must not change them.
@@ -99,7 +99,7 @@ type Accounting struct {
 	DefaultMaxTokens int64
 	// The weights of reported usage.
 	Input, CacheRead, CacheWrite, Output, Reasoning float64
-	// RequestBurst and TokenBurst, if not 0, are the spans over which the
+	// RequestBurst and TokenBurst, if not 0, are the durations over which the
 	// provider enforces a per-minute limit: 120 rpm over 1s admits 2 at once.
 	RequestBurst, TokenBurst time.Duration
 }

@@ -4,8 +4,8 @@ import (
 	"math"
 	"strings"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 func decodeProvider(d decoder) *Provider {

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
-// longestSpan bounds every span in an answer, far below where a Duration overflows.
-const longestSpan = 10 * 365 * day
+// longestDuration bounds every duration in an answer, far below where a Duration overflows.
+const longestDuration = 10 * 365 * day
 
 // answerError is a stage's answer of the wrong type or range.
 type answerError struct{ member, reason string }
@@ -134,5 +134,5 @@ func (d decoder) figure(most float64) float64 {
 }
 
 func (d decoder) milliseconds() time.Duration {
-	return time.Duration(d.figure(float64(longestSpan/time.Millisecond))) * time.Millisecond
+	return time.Duration(d.figure(float64(longestDuration/time.Millisecond))) * time.Millisecond
 }

@@ -21,8 +21,8 @@ import (
 	"github.com/open-policy-agent/opa/v1/storage/inmem"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/llmlimit/llmlimit/internal/eval"
 	"github.com/llmlimit/llmlimit/policy/compile"
-	"github.com/llmlimit/llmlimit/policy/eval"
 )
 
 const differentialConfig = `{"tenant":"header:x-team","hosts":{"*.internal":"anthropic"},"limits":[
@@ -100,7 +100,8 @@ type oracle struct {
 
 func newOracle(t *testing.T, policy *compile.Output, config *Config, host *testHost) *oracle {
 	compiler := ast.NewCompiler()
-	if compiler.Compile(policy.Modules); compiler.Failed() {
+	compiler.Compile(policy.Modules)
+	if compiler.Failed() {
 		t.Fatal(compiler.Errors)
 	}
 	data := maps.Clone(policy.Data)

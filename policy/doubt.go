@@ -1,6 +1,6 @@
 package policy
 
-import "github.com/llmlimit/llmlimit/policy/eval"
+import "github.com/llmlimit/llmlimit/internal/eval"
 
 // UnreadableModel is why a call is denied whose model matters, and is in doubt.
 const UnreadableModel = "The request's model cannot be read. Name it once, in JSON that is plain or in gzip."

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
-	"github.com/llmlimit/llmlimit/policy/eval"
-	"github.com/llmlimit/llmlimit/policy/eval/bytecode"
+	"github.com/llmlimit/llmlimit/internal/eval"
+	"github.com/llmlimit/llmlimit/internal/eval/bytecode"
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 const customPackage = "data.llmlimit.custom."

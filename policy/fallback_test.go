@@ -147,7 +147,8 @@ func TestADoubtfulModelCannotPassAnAccessRule(t *testing.T) {
 		e, host := newEngine(t, "", rules)
 		for range 2 {
 			c := begin(e)
-			if c.Model = "cheap"; c.Admit().Deny == UnreadableModel {
+			c.Model = "cheap"
+			if c.Admit().Deny == UnreadableModel {
 				t.Errorf("%s: a plain model is denied", rules)
 			}
 			c.Doubtful = true

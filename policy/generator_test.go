@@ -14,7 +14,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/internal/wire"
 	"github.com/llmlimit/llmlimit/policy/compile"
 )
 
@@ -109,7 +109,8 @@ func (g *generator) pick(values ...string) string { return values[g.IntN(len(val
 
 // change sets a member, or now and then removes it.
 func (g *generator) change(m map[string]string, name string, values ...string) {
-	if m[name] = g.pick(values...); g.IntN(4) == 0 {
+	m[name] = g.pick(values...)
+	if g.IntN(4) == 0 {
 		delete(m, name)
 	}
 }

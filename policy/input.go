@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 // field is one member of the input. rego/schema/input.json publishes the same tree.
@@ -202,7 +202,7 @@ func readingTree(m wire.Meter) *field {
 	return optionalObject(func(c *Call) bool { return reading(c).Known() }, members{
 		"limit":     valueField(func(c *Call) observation { return observeCount(reading(c).Limit) }),
 		"remaining": valueField(func(c *Call) observation { return observeCount(reading(c).Remaining) }),
-		"reset_ms":  valueField(func(c *Call) observation { return observeSpan(reading(c).Reset) }),
+		"reset_ms":  valueField(func(c *Call) observation { return observeDuration(reading(c).Reset) }),
 		"window_ms": valueField(func(c *Call) observation { return observeWait(reading(c).Window) }),
 	})
 }

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 const (

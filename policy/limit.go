@@ -151,7 +151,8 @@ func (l *Limit) override(n node, changes *meterReader) []Meter {
 			n.fail("the limit has no %s to override: add one, or write another limit with a match", change.Name)
 			break
 		}
-		if meters[i].Amount = change.Amount; change.Burst != 0 {
+		meters[i].Amount = change.Amount
+		if change.Burst != 0 {
 			meters[i].Burst = change.Burst
 		}
 	}

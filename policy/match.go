@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 const (

@@ -21,7 +21,8 @@ type memoEntry[K comparable, V any] struct {
 func (m *memo[K, V]) get(key K) (V, bool) {
 	entry, ok := m.young[key]
 	if !ok {
-		if entry, ok = m.old[key]; ok {
+		entry, ok = m.old[key]
+		if ok {
 			m.put(entry.key, entry.value, entry.size)
 		}
 	}
@@ -30,7 +31,8 @@ func (m *memo[K, V]) get(key K) (V, bool) {
 
 // put takes the bytes that key and value refer to.
 func (m *memo[K, V]) put(key K, value V, size int) {
-	if m.bytes += memoEntrySize + size; m.young == nil || m.bytes > memoBytes {
+	m.bytes += memoEntrySize + size
+	if m.young == nil || m.bytes > memoBytes {
 		m.young, m.old, m.bytes = map[K]memoEntry[K, V]{}, m.young, memoEntrySize+size
 	}
 	m.young[key] = memoEntry[K, V]{key, value, size}

@@ -111,7 +111,8 @@ func (r *meterReader) add(n node, m Meter) {
 	if findMeter(r.meters, m.Name) >= 0 {
 		n.fail("the meter %s is given twice", m.Name)
 	}
-	if r.meters = insertMeter(r.meters, m); len(r.meters) > maxMeters {
+	r.meters = insertMeter(r.meters, m)
+	if len(r.meters) > maxMeters {
 		n.fail("a limit can have at most %d meters", maxMeters)
 	}
 }

@@ -212,7 +212,7 @@ func parse[T any](n node, what string, from func(string) (T, error)) T {
 
 // text reads a string and keeps the form that clean gives it.
 func (n node) text(clean func(string) (string, error)) string {
-	n.accepts(shape{kind: "string"})
+	n.accepts(scalarKind{kind: "string"})
 	// On their way here 4.10 may have become 4.1, and a long id may have been rounded.
 	const exactDigits = 15
 	if raw := n.value.Raw; n.value.Type == gjson.Number && (!allDigits(raw) || len(raw) > exactDigits) {
@@ -228,7 +228,7 @@ func (n node) text(clean func(string) (string, error)) string {
 
 // choice reads one of names, and returns its index.
 func (n node) choice(names ...string) int {
-	n.accepts(shape{kind: "string", choices: names})
+	n.accepts(scalarKind{kind: "string", choices: names})
 	text := n.scalar("one of " + strings.Join(names, ", "))
 	name, ok := FindName(text, names)
 	if !ok {
@@ -240,7 +240,7 @@ func (n node) choice(names ...string) int {
 }
 
 func (n node) boolean() bool {
-	n.accepts(shape{kind: "boolean"})
+	n.accepts(scalarKind{kind: "boolean"})
 	on := false
 	switch strings.ToLower(strings.TrimSpace(n.value.String())) {
 	case "true", "yes", "on":

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
 // observation is what one read of the input found. Unlike an eval.Value it is
@@ -48,20 +48,20 @@ func observeCount(n int64) observation {
 	return observation{form: formInt, number: n}
 }
 
-// observeSpan gives milliseconds, rounded up, and takes a negative span for an unknown one.
-func observeSpan(d time.Duration) observation {
+// observeDuration gives milliseconds, rounded up, and takes a negative duration for an unknown one.
+func observeDuration(d time.Duration) observation {
 	if d <= 0 {
 		return observeCount(int64(d))
 	}
 	return observeCount(int64((d-1)/time.Millisecond) + 1)
 }
 
-// observeWait is observeSpan for a span where 0 too means unknown.
+// observeWait is observeDuration for a duration where 0 too means unknown.
 func observeWait(d time.Duration) observation {
 	if d == 0 {
 		return observation{}
 	}
-	return observeSpan(d)
+	return observeDuration(d)
 }
 
 // observeText takes empty text for an unknown one.

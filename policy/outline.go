@@ -9,11 +9,11 @@ type outline interface {
 	object(n node, known fields)
 	entries(n node, read func(name string, value node))
 	list(n node, read func(item node))
-	accepts(n node, s shape)
+	accepts(n node, s scalarKind)
 }
 
-// shape is a kind of scalar.
-type shape struct {
+// scalarKind is a kind of scalar.
+type scalarKind struct {
 	// kind is a type of JSON Schema, "duration" or "selector".
 	kind        string
 	choices     []string
@@ -23,7 +23,7 @@ type shape struct {
 // outlined is constant in the module, which so has none of this code.
 func (n node) outlined() bool { return runtime.GOARCH != "wasm" && n.outline != nil }
 
-func (n node) accepts(s shape) {
+func (n node) accepts(s scalarKind) {
 	if n.outlined() {
 		n.outline.accepts(n, s)
 	}

@@ -1,6 +1,6 @@
 package policy
 
-import "github.com/llmlimit/llmlimit/policy/eval"
+import "github.com/llmlimit/llmlimit/internal/eval"
 
 // CheckOverride returns why the named override would fail if it had the
 // given value, or nil. It is for tools.

@@ -127,7 +127,7 @@ func readPrice(model string, n node) *Price {
 
 // money reads an amount such as 2.5, "1,000" or "$50". All amounts are in one currency, whatever their signs.
 func (n node) money() float64 {
-	n.accepts(shape{kind: "number", most: maxMoney})
+	n.accepts(scalarKind{kind: "number", most: maxMoney})
 	v := parse(n, "an amount of money such as 2.5", func(text string) (float64, error) {
 		text = strings.Trim(text, "$€£¥ ")
 		if whole, err := parseWhole(text, countSuffixes); err == nil {

@@ -93,7 +93,7 @@ func ParseCount(text string) (int64, error) {
 }
 
 func (n node) integer(suffixes map[string]float64, least, most int64) int64 {
-	n.accepts(shape{kind: "integer", least: float64(least), most: float64(most)})
+	n.accepts(scalarKind{kind: "integer", least: float64(least), most: float64(most)})
 	v := parse(n, "a number", func(text string) (float64, error) { return parseWhole(text, suffixes) })
 	if v < float64(least) || v > float64(most) {
 		n.fail("must be from %d to %d", least, most)
@@ -107,7 +107,7 @@ func (n node) count(least, most int64) int64 { return n.integer(countSuffixes, l
 
 // ratio reads a number that may be a fraction or a percentage.
 func (n node) ratio(least, most float64) float64 {
-	n.accepts(shape{kind: "number", least: least, most: most})
+	n.accepts(scalarKind{kind: "number", least: least, most: most})
 	v := parse(n, "a number", func(text string) (float64, error) {
 		if percent, ok := strings.CutSuffix(text, "%"); ok {
 			v, err := parseDecimal(strings.TrimSpace(percent))
@@ -170,7 +170,7 @@ func parseTimeUnit(name string) (time.Duration, error) {
 	return unit, nil
 }
 
-// Duration is a time span in a canonical document. Rego sees it in milliseconds.
+// Duration is a length of time in a canonical document. Rego sees it in milliseconds.
 type Duration time.Duration
 
 // String uses the largest unit that keeps the figure whole.
@@ -187,7 +187,7 @@ func (d Duration) String() string {
 func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 
 func (n node) duration(least, most time.Duration) time.Duration {
-	n.accepts(shape{kind: "duration"})
+	n.accepts(scalarKind{kind: "duration"})
 	d := parse(n, "a duration such as 10s", ParseDuration)
 	if d < least || d > most {
 		n.fail("must be from %v to %v", Duration(least), Duration(most))

@@ -60,7 +60,7 @@ func (n Node) Count(least, most int64) int64 { return n.n.count(least, most) }
 // Ratio reads a number that may be a fraction or a percentage.
 func (n Node) Ratio(least, most float64) float64 { return n.n.ratio(least, most) }
 
-// Duration reads a span with its unit.
+// Duration reads a duration with its unit.
 func (n Node) Duration(least, most time.Duration) time.Duration { return n.n.duration(least, most) }
 
 // Fail records an error at this value, unless there is one already.

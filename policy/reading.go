@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 // readingEntry is the rule that gives the table of paths, and all else that is asked once at the start.

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
 // fact is one thing that a policy can read: a field and, under headers or claims, a name.
@@ -58,33 +58,33 @@ func (r *recorder) read(f fact) eval.Value {
 	return v
 }
 
-// view is an object of the input, as one stage sees it.
-type view struct {
+// inputObject is an object of the input, as one stage sees it.
+type inputObject struct {
 	recorder *recorder
 	field    *field
-	members  map[string]viewMember
+	members  map[string]inputMember
 }
 
-type viewMember struct {
+type inputMember struct {
 	field  *field
 	object eval.Value // if the field is one
 }
 
-func newView(r *recorder, f *field, stage Stage) eval.Value {
-	v := &view{recorder: r, field: f, members: map[string]viewMember{}}
+func newInputObject(r *recorder, f *field, stage Stage) eval.Value {
+	v := &inputObject{recorder: r, field: f, members: map[string]inputMember{}}
 	for name, member := range f.members {
 		switch {
 		case member.from > stage:
 		case member.isObject():
-			v.members[name] = viewMember{member, newView(r, member, stage)}
+			v.members[name] = inputMember{member, newInputObject(r, member, stage)}
 		default:
-			v.members[name] = viewMember{field: member}
+			v.members[name] = inputMember{field: member}
 		}
 	}
 	return eval.LazyObject(v)
 }
 
-func (v *view) Get(name string) eval.Value {
+func (v *inputObject) Get(name string) eval.Value {
 	if v.field.each != nil {
 		if v.field.hides != nil && v.field.hides(name) {
 			return eval.Value{}
@@ -102,7 +102,7 @@ func (v *view) Get(name string) eval.Value {
 	return value
 }
 
-func (v *view) Keys() []string {
+func (v *inputObject) Keys() []string {
 	if v.field.names == nil {
 		return slices.Sorted(maps.Keys(v.members))
 	}

@@ -69,7 +69,7 @@ func (s *sketch) list(n node, read func(node)) {
 	})
 }
 
-func (s *sketch) accepts(n node, sh shape) {
+func (s *sketch) accepts(n node, sh scalarKind) {
 	s.add(n, sh.kind, func() spec {
 		switch sh.kind {
 		case "integer", "number": // a string is a figure such as 200k
@@ -148,7 +148,8 @@ func TestSchemaIsFresh(t *testing.T) {
 		t.Fatal(err)
 	}
 	const file = "../llmlimit.schema.json"
-	if want = append(want, '\n'); *update {
+	want = append(want, '\n')
+	if *update {
 		err = os.WriteFile(file, want, 0o644)
 	}
 	if got, _ := os.ReadFile(file); err != nil || string(got) != string(want) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 // Selector names a fact about a call, by which calls are told apart.
@@ -85,7 +85,7 @@ func headerName(text string) (string, error) {
 }
 
 func (n node) selector() Selector {
-	n.accepts(shape{kind: "selector"})
+	n.accepts(scalarKind{kind: "selector"})
 	if n.value.IsObject() {
 		n.fail("expected a selector such as header:x-team, with no space after the colon, found a mapping")
 	}
@@ -102,7 +102,8 @@ func (n node) selectors() []Selector {
 		if slices.Contains(list, s) {
 			item.fail("%s is given twice", quote(s.String()))
 		}
-		if list = append(list, s); len(list) > most {
+		list = append(list, s)
+		if len(list) > most {
 			n.fail("has more than %d selectors", most)
 		}
 	})

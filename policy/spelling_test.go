@@ -3,7 +3,7 @@ package policy
 import (
 	"testing"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 func naming(e *Engine, model string) *Call {

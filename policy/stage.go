@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
 // Stage is an entry point of the policy. A stage can read the answers of those before it.
@@ -58,7 +58,7 @@ type stage[D any] struct {
 
 func newStage[D any](e *Engine, id Stage, input *field, decode func(decoder) D, lastResort func() D) *stage[D] {
 	s := &stage[D]{engine: e, id: id, fields: input, decode: decode, lastResort: lastResort, reduced: map[string]*eval.Program{}}
-	s.input = newView(&s.recorder, input, id)
+	s.input = newInputObject(&s.recorder, input, id)
 	return s
 }
 

@@ -109,7 +109,8 @@ func (t *tree[D]) add(c *Call, facts []fact, decision D, size int) {
 		total += top.size + len(on.text)
 	}
 	top.size += len(seen.text)
-	if total += len(seen.text); total > largestEntry || len(seen.text) > longestObservation {
+	total += len(seen.text)
+	if total > largestEntry || len(seen.text) > longestObservation {
 		return
 	}
 
@@ -119,7 +120,8 @@ func (t *tree[D]) add(c *Call, facts []fact, decision D, size int) {
 		parent.attach(seen.clone(), top)
 	}
 	t.bytes += total
-	if t.entries++; t.bytes > treeBytes || t.entries > treeEntries {
+	t.entries++
+	if t.bytes > treeBytes || t.entries > treeEntries {
 		t.shrink()
 	}
 }
@@ -141,7 +143,8 @@ func (t *tree[D]) sweep(b *branch[D]) bool {
 			b.credit--
 			return false
 		}
-		if t.spare = !t.spare; t.spare {
+		t.spare = !t.spare
+		if t.spare {
 			return false
 		}
 		t.entries--

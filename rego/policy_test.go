@@ -14,7 +14,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/format"
 	"github.com/open-policy-agent/opa/v1/tester"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/internal/wire"
 	"github.com/llmlimit/llmlimit/policy"
 	"github.com/llmlimit/llmlimit/policy/compile"
 	"github.com/llmlimit/llmlimit/rego"
@@ -41,7 +41,8 @@ func TestRego(t *testing.T) {
 	ran := 0
 	for result := range must(runner.RunTests(t.Context(), nil))(t) {
 		t.Log(result.Name, result.Duration)
-		if ran++; !result.Pass() {
+		ran++
+		if !result.Pass() {
 			t.Errorf("%v %v", result, result.Error)
 		}
 	}

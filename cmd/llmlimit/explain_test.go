@@ -133,10 +133,12 @@ func TestExplainNeverPrintsACredential(t *testing.T) {
 		{"describes its own request", []string{"key.yaml", "-A", "PRIVATE"}},
 	} {
 		out, diagnostics, err := runCommand(t, "", append([]string{"explain"}, tc.args...)...)
-		if out += diagnostics; err != nil {
+		out += diagnostics
+		if err != nil {
 			out += err.Error()
 		}
-		if wantParts(t, out, tc.want); strings.Contains(strings.ToLower(out), "private") {
+		wantParts(t, out, tc.want)
+		if strings.Contains(strings.ToLower(out), "private") {
 			t.Errorf("%v printed:\n%s", tc.args, out)
 		}
 	}

@@ -78,7 +78,8 @@ func TestBuiltinSuitsOPA(t *testing.T) {
 	}
 	ran := 0
 	for r := range results {
-		if ran++; !r.Pass() {
+		ran++
+		if !r.Pass() {
 			t.Error(r)
 		}
 	}
@@ -99,7 +100,8 @@ func TestBuiltinSuitsOPA(t *testing.T) {
 	}
 	modules, _, _ = tester.Load([]string{"policy"}, nil)
 	compiler := ast.NewCompiler().WithStrict(true).WithSchemas(schemas).WithCapabilities(capabilities)
-	if compiler.Compile(modules); compiler.Failed() {
+	compiler.Compile(modules)
+	if compiler.Failed() {
 		t.Error(compiler.Errors)
 	}
 }

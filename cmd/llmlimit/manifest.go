@@ -128,7 +128,8 @@ func (t manifestTarget) command() *cobra.Command {
 			return err
 		}
 		name, known := policy.FindName(install, installs)
-		if plugin.Install = manifest.Install(name); !known && installs != nil {
+		plugin.Install = manifest.Install(name)
+		if !known && installs != nil {
 			return fmt.Errorf("--install cannot be %q for %s%s", install, t.name, policy.Suggest(install, installs))
 		}
 		if plugin.Loaded, err = src.load(cmd); err != nil {

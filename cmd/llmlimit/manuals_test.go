@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/llmlimit/llmlimit/internal/eval"
 	"github.com/llmlimit/llmlimit/internal/manual"
-	"github.com/llmlimit/llmlimit/policy/eval"
 )
 
 func readRepoFile(t *testing.T, name string) string {

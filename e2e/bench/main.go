@@ -55,7 +55,8 @@ func choice[T any](flagName string, all []T, picked *[]T, describe func(T) (name
 	usage := "a comma-separated `list` of these, or all; the default is those marked *:"
 	for _, row := range all {
 		name, about, usual := describe(row)
-		if names = append(names, name); usual {
+		names = append(names, name)
+		if usual {
 			defaults, about = append(defaults, name), about+" *"
 		}
 		usage += "\n" + name + ": " + about

@@ -1,7 +1,7 @@
 // Package estimate checks the filter's token estimate against a real tokenizer,
 // o200k_base. With -v it prints each ratio.
 //
-// The weights in plugin/wire were tuned on the texts marked "tuned", among
+// The weights in internal/wire were tuned on the texts marked "tuned", among
 // others. Those marked "unseen" played no part in that, and should stay so.
 package estimate
 
@@ -19,7 +19,7 @@ import (
 
 	"github.com/tiktoken-go/tokenizer"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 const tolerance = 0.25

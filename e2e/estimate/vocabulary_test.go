@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/llmlimit/llmlimit/plugin/wire/vocabulary"
+	"github.com/llmlimit/llmlimit/internal/wire/vocabulary"
 )
 
 var update = flag.Bool("update", false, "rewrite the module's vocabulary table")
@@ -39,7 +39,7 @@ func TestVocabularyIsFresh(t *testing.T) {
 		}
 	}
 	if *update {
-		if err := os.WriteFile("../../plugin/wire/vocabulary/o200k.bin", table, 0o644); err != nil {
+		if err := os.WriteFile("../../internal/wire/vocabulary/o200k.bin", table, 0o644); err != nil {
 			t.Fatal(err)
 		}
 	} else if !bytes.Equal(table, vocabulary.O200k()) {

@@ -164,7 +164,8 @@ func (d *deployment) startEnvoy(i int, dir string) error {
 		return err
 	}
 	d.t.Cleanup(func() {
-		if e.Stop(); d.t.Failed() {
+		e.Stop()
+		if d.t.Failed() {
 			d.t.Logf("Envoy %d:\n%.3000s", i, e.Log())
 		}
 	})

@@ -64,7 +64,8 @@ func (d *deployment) skewedLoad(t *testing.T) {
 	}
 	var offered, failed atomic.Int64
 	seen := func(_ int, reply rig.Reply) {
-		if offered.Add(1); reply.Status != http.StatusOK && reply.Header.Get("x-llmlimit-class") != "throttle" {
+		offered.Add(1)
+		if reply.Status != http.StatusOK && reply.Header.Get("x-llmlimit-class") != "throttle" {
 			failed.Add(1)
 		}
 	}
@@ -72,7 +73,8 @@ func (d *deployment) skewedLoad(t *testing.T) {
 	calls, start := d.stat(serviceCalls), time.Now()
 	stops := []func(){d.load("requests", 2*perSecond, 50_000, seen), d.load("tokens", 2*perSecond, 50_000, seen)}
 	before := map[string]int64{"requests": 0, "tokens": 0}
-	if time.Sleep(warmUp); long {
+	time.Sleep(warmUp)
+	if long {
 		start = time.Now()
 		for team := range before {
 			before[team] = d.servedTo(team).Load()
@@ -87,12 +89,14 @@ func (d *deployment) skewedLoad(t *testing.T) {
 	for team := range before {
 		admitted := d.servedTo(team).Load() - before[team]
 		share := 100 * float64(admitted) / allowed
-		if t.Logf("%s: %d calls of %d tokens, which is %.1f%% of the limit", team, admitted, tokensPerCall, share); share < 92 || share > 102 {
+		t.Logf("%s: %d calls of %d tokens, which is %.1f%% of the limit", team, admitted, tokensPerCall, share)
+		if share < 92 || share > 102 {
 			t.Error("want 92% to 102%")
 		}
 	}
 	calls = d.stat(serviceCalls) - calls
-	if t.Logf("%d calls to the service for %d requests: one in %d", calls, offered.Load(), int(offered.Load())/calls); calls*20 > int(offered.Load()) {
+	t.Logf("%d calls to the service for %d requests: one in %d", calls, offered.Load(), int(offered.Load())/calls)
+	if calls*20 > int(offered.Load()) {
 		t.Error("want at most one in 20")
 	}
 	if failed.Load() > 0 {
@@ -153,7 +157,8 @@ func (d *deployment) failures(t *testing.T) (miscounts []string) {
 	spent := d.servedTo("money")
 	// However slow the machine, the load must not reach the budget.
 	stop := d.load("money", 40, budgetCalls*2/3, func(envoy int, reply rig.Reply) {
-		if sent.Add(1); reply.Status != http.StatusOK && (envoy != victim || !killed.Load()) && failed.Add(1) == 1 {
+		sent.Add(1)
+		if reply.Status != http.StatusOK && (envoy != victim || !killed.Load()) && failed.Add(1) == 1 {
 			t.Errorf("Envoy %d answered %d, %v: %s", envoy, reply.Status, reply.Err, reply.Body)
 		}
 	})
@@ -177,7 +182,8 @@ func (d *deployment) failures(t *testing.T) (miscounts []string) {
 	time.Sleep(phase)
 	stop()
 	unleased := must(d.envoys[0].Stat("llmlimit_fleet_unleased_total"))(t)
-	if t.Logf("%d of %d calls failed; the busiest Envoy admitted %d on its share", failed.Load(), sent.Load(), unleased); unleased == 0 {
+	t.Logf("%d of %d calls failed; the busiest Envoy admitted %d on its share", failed.Load(), sent.Load(), unleased)
+	if unleased == 0 {
 		t.Error("no call went without a lease, so the outages showed nothing")
 	}
 
@@ -198,7 +204,8 @@ func (d *deployment) failures(t *testing.T) (miscounts []string) {
 		miscounts = append(miscounts, fmt.Sprintf("%d calls in all, want %d to %d", n, least, most))
 	}
 	gauge := must(d.envoys[0].Stat(`llmlimit_budget_spent_micros.*tenant=\.=money`))(t) / 10_000
-	if t.Logf("the metric shows %d cents spent", gauge); gauge < least || gauge > budgetCalls+budgetCalls*9/100 {
+	t.Logf("the metric shows %d cents spent", gauge)
+	if gauge < least || gauge > budgetCalls+budgetCalls*9/100 {
 		miscounts = append(miscounts, fmt.Sprintf("the metric shows %d cents, want about %d", gauge, spent.Load()))
 	}
 

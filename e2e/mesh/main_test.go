@@ -118,7 +118,8 @@ func startEnvoy(t testing.TB, binary rig.Binary, bootstrap rig.Object) *rig.Envo
 	envoy, err := binary.Start(t.TempDir(), bootstrap, 2)
 	must(t, err)
 	t.Cleanup(func() {
-		if envoy.Stop(); t.Failed() {
+		envoy.Stop()
+		if t.Failed() {
 			log := envoy.Log()
 			t.Logf("Envoy's log:\n%s", log[max(0, len(log)-3000):])
 		}

@@ -176,7 +176,8 @@ func TestPrometheus(t *testing.T) {
 		}
 		// Under load the first that has no data stands for the rest.
 		for len(pending) > 0 {
-			if _, lastErr = p.query(pending[0]); lastErr != nil {
+			_, lastErr = p.query(pending[0])
+			if lastErr != nil {
 				return t.Failed()
 			}
 			pending = pending[1:]

@@ -75,7 +75,8 @@ func TestTheImageComesBackWhole(t *testing.T) {
 		t.Errorf("the file has the digest %s, and the push %s", digest, pushed)
 	}
 	copied := registryAddress() + "/copied"
-	if skopeoCopy(t, "oci-archive:"+file, "docker://"+copied+":v1"); pull(t, copied+"@"+digest) != built {
+	skopeoCopy(t, "oci-archive:"+file, "docker://"+copied+":v1")
+	if pull(t, copied+"@"+digest) != built {
 		t.Error("the file has another module")
 	}
 	// As `docker load` reads it.

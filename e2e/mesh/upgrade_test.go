@@ -128,7 +128,8 @@ func TestUpgradeAndRollbackUnderOpenStreams(t *testing.T) {
 		if taken := p.update(step.change); taken == strings.Contains(step.what, "refused") {
 			t.Fatalf("when %s, Envoy's taking it is %v", step.what, taken)
 		}
-		if openStream("gpt-4o"); step.what == "the reader is upgraded" && !slices.Contains(running(p.Envoy), nextVersion) {
+		openStream("gpt-4o")
+		if step.what == "the reader is upgraded" && !slices.Contains(running(p.Envoy), nextVersion) {
 			t.Errorf("after the upgrade llmlimit_info has %q", running(p.Envoy))
 		}
 		if got := verdict(client.Do(answered("quota", chat(fmt.Sprint("step", i), "gpt-4o")))); !strings.HasPrefix(got, step.quota) {

@@ -61,7 +61,8 @@ func (b Binary) Start(dir string, bootstrap Object, workers int) (*Envoy, error)
 	e := &Envoy{Process: process}
 	err = e.await("start", func() bool {
 		address, _ := os.ReadFile(adminFile)
-		if e.adminAddress = string(address); e.adminAddress == "" {
+		e.adminAddress = string(address)
+		if e.adminAddress == "" {
 			return false
 		}
 		_, err := e.Admin("/ready")

@@ -63,7 +63,8 @@ func readAnswer(n node) answer {
 	}
 	f["status"].setCount(&a.status, 200, 599)
 	if f["usage"].given() {
-		if a.usage = readUsage(f["usage"]); a.status >= 300 {
+		a.usage = readUsage(f["usage"])
+		if a.status >= 300 {
 			f["usage"].fail("only a success reports usage")
 		}
 	}
@@ -108,7 +109,8 @@ func (a answer) build(r *request) host.Response {
 		}
 	}
 	contentType := "application/json"
-	if response.Chunked = response.Chunks != nil; response.Chunked {
+	response.Chunked = response.Chunks != nil
+	if response.Chunked {
 		contentType = "text/event-stream"
 	}
 	if a.headers.Values("content-type") == nil && (response.Chunked || response.Body != "") {

@@ -1,7 +1,7 @@
 // Package cases reads timelines of calls from YAML and JSON-lines files, and runs
 // them through the real module on package host. docs/testing.md gives the format.
 //
-// It judges the filter only by what the module does, so it must not import plugin/filter.
+// It judges the filter only by what the module does, so it must not import plugin/internal/filter.
 package cases
 
 import (

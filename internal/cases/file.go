@@ -164,7 +164,8 @@ func (n node) path() string {
 	if filepath.IsAbs(path) {
 		return path
 	}
-	if path = filepath.Join(filepath.Dir(n.name), path); path == "-" {
+	path = filepath.Join(filepath.Dir(n.name), path)
+	if path == "-" {
 		return "./-" // not standard input
 	}
 	return path
@@ -220,7 +221,8 @@ func (c *Case) readStep(n node) *step {
 	f := n.fields(stepKeys...)
 	if wait := f["wait"]; wait.given() {
 		s := &step{Position: n.position()}
-		if wait.setDuration(&s.wait, maxWait); len(f) > 1 {
+		wait.setDuration(&s.wait, maxWait)
+		if len(f) > 1 {
 			wait.fail("must be a step of its own")
 		}
 		return s

@@ -129,7 +129,8 @@ func checkParse(t *testing.T, text []byte) {
 	for _, c := range all {
 		expects := false
 		for _, s := range c.steps {
-			if expects = expects || s.expectsSomething(); s.calls > 0 && s.request.inputTokens < 1000 {
+			expects = expects || s.expectsSomething()
+			if s.calls > 0 && s.request.inputTokens < 1000 {
 				s.request.build(s.request.makeBody(), 0)
 			}
 		}

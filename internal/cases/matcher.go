@@ -96,7 +96,8 @@ func (s scale) read(text string) (matcher, error) {
 		return matcher{}, errors.New("a range has two dots, as in 1..5")
 	}
 	low, high, isRange := strings.Cut(text, "..")
-	if low, high = strings.TrimSpace(low), strings.TrimSpace(high); !isRange {
+	low, high = strings.TrimSpace(low), strings.TrimSpace(high)
+	if !isRange {
 		high = low
 	}
 	ends := []int64{0, math.MaxInt64}

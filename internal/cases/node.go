@@ -48,7 +48,8 @@ func (n node) child(key string, value *yaml.Node, line int) node {
 	if value.Kind == yaml.AliasNode {
 		value = value.Alias
 	}
-	if n.spent += nodeBytes + len(value.Value); n.spent > maxExpansion {
+	n.spent += nodeBytes + len(value.Value)
+	if n.spent > maxExpansion {
 		n.failAt(line, "the file's aliases expand too far")
 	}
 	if value.Tag != "" && !strings.HasPrefix(value.Tag, "!!") {
@@ -236,7 +237,8 @@ type jsonWriter struct {
 }
 
 func (w *jsonWriter) write(n node, depth int) {
-	switch w.moveTo(n.line); {
+	w.moveTo(n.line)
+	switch {
 	case n.err != nil:
 	case depth > maxNesting:
 		n.fail("nests too deeply")
@@ -259,7 +261,8 @@ func (w *jsonWriter) writeAll(parts []node, brackets string, depth int) {
 		if i > 0 {
 			w.out = append(w.out, ',')
 		}
-		if w.moveTo(part.line); brackets == "{}" {
+		w.moveTo(part.line)
+		if brackets == "{}" {
 			w.out = append(w.out, jsonText(part.key)+":"...)
 		}
 		w.write(part, depth+1)

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/llmlimit/llmlimit/host"
-	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 // Redact removes from text the secrets that the exchange's headers and URL hold.

@@ -33,7 +33,8 @@ func isRefusalLines(name string, text []byte) bool {
 func (s *source) readRefusals(text []byte) (cases []*Case) {
 	number := 0
 	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))) {
-		if number++; strings.TrimSpace(line) == "" {
+		number++
+		if strings.TrimSpace(line) == "" {
 			continue
 		}
 		var value any
@@ -149,7 +150,8 @@ func (c *Case) labelHeaders(class string, retry, wait node) (checks []callCheck)
 		expect("x-llmlimit-class", equals(class))
 	}
 	var retries bool
-	if retry.setSwitch(&retries); retry.given() && !retries && class == "none" {
+	retry.setSwitch(&retries)
+	if retry.given() && !retries && class == "none" {
 		expect("x-should-retry", lacks("true"))
 	} else if retry.given() {
 		expect("x-should-retry", equals(strconv.FormatBool(retries)))

@@ -14,7 +14,7 @@ import (
 
 	"github.com/llmlimit/llmlimit/host"
 	"github.com/llmlimit/llmlimit/internal/provider"
-	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/internal/wire"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
@@ -62,7 +62,8 @@ func (r request) with(n node) request {
 	r.headers = readHeaders(f["headers"], r.headers)
 	f["key"].setText(&r.key)
 	if claims := f["claims"]; claims.given() && claims.require(yaml.MappingNode, "a mapping") {
-		if r.key = unsignedToken(claims.json(false)); f["key"].given() {
+		r.key = unsignedToken(claims.json(false))
+		if f["key"].given() {
 			claims.fail("the token takes the key's place, so give the key under headers")
 		}
 	}
@@ -153,7 +154,8 @@ func headerMembers(n node) []node {
 	members, seen := n.members(), map[string]bool{}
 	for i := range members {
 		m := &members[i]
-		if m.key = strings.ToLower(m.key); !httpguts.ValidHeaderFieldName(m.key) {
+		m.key = strings.ToLower(m.key)
+		if !httpguts.ValidHeaderFieldName(m.key) {
 			m.failAt(m.line, "%s is not a header's name; is a space missing after a colon?", quote(m.key))
 		} else if seen[m.key] {
 			m.failAt(m.line, "%s is given twice", quote(m.key))

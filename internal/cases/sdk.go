@@ -74,11 +74,13 @@ func findSDK(text string) (sdk, error) {
 		return sdk{}, fmt.Errorf("unknown SDK %s%s", quote(name), policy.Suggest(name, names))
 	}
 	found := sdks[known]
-	if version = strings.TrimLeft(version, " v"); version != "" {
+	version = strings.TrimLeft(version, " v")
+	if version != "" {
 		if known == "dashscope" && version[0] >= '2' {
 			found.agent = "dashscope-sdk-python/{V}"
 		}
-		if found.version = version; version[0] == '.' || strings.Trim(version, "0123456789.") != "" {
+		found.version = version
+		if version[0] == '.' || strings.Trim(version, "0123456789.") != "" {
 			return sdk{}, fmt.Errorf("%s is not a version such as %s", quote(version), sdks[known].version)
 		}
 	}

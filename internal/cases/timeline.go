@@ -120,7 +120,8 @@ func (p *playing) follow(x *Exchange) {
 		})
 		return
 	}
-	if x.over = true; !p.overlapping && len(p.exchanges) < p.calls {
+	x.over = true
+	if !p.overlapping && len(p.exchanges) < p.calls {
 		p.call()
 	}
 }

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/internal/eval"
+	"github.com/llmlimit/llmlimit/internal/wire"
 	"github.com/llmlimit/llmlimit/policy"
-	"github.com/llmlimit/llmlimit/policy/eval"
 )
 
 // rule names the override of a decision if one gave its value, or else the first of the built-in rules that did.

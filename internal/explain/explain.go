@@ -1,7 +1,7 @@
 // Package explain says why an exchange got its verdict. The status, class and headers
 // are the real module's, and a traced run of the same policy supplies the rules.
 //
-// It must not import plugin/filter. It prints no body of the upstream's and no
+// It must not import plugin/internal/filter. It prints no body of the upstream's and no
 // header that the filter leaves alone, since either can hold a credential.
 package explain
 
@@ -136,7 +136,8 @@ func (x *Explanation) String() string {
 		for _, line := range lines {
 			_, _ = fmt.Fprintf(columns, "  %s\t%s\t%s\n", line.Name, line.Value, line.Rule)
 		}
-		if _ = columns.Flush(); lines != nil { // a Builder cannot fail
+		_ = columns.Flush()
+		if lines != nil { // a Builder cannot fail
 			out.WriteString("\n")
 		}
 		for row := range strings.Lines(table.String()) {

@@ -10,8 +10,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/llmlimit/llmlimit/internal/cases"
+	"github.com/llmlimit/llmlimit/internal/eval"
 	"github.com/llmlimit/llmlimit/policy/compile"
-	"github.com/llmlimit/llmlimit/policy/eval"
 )
 
 // A trace names the rule that read a table, but the line to edit is the table's row. This file finds rows.

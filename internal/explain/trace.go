@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/llmlimit/llmlimit/internal/cases"
-	"github.com/llmlimit/llmlimit/plugin/wire"
+	"github.com/llmlimit/llmlimit/internal/eval"
+	"github.com/llmlimit/llmlimit/internal/wire"
 	"github.com/llmlimit/llmlimit/policy"
-	"github.com/llmlimit/llmlimit/policy/eval"
 )
 
 // trace is the policy run again on one exchange, to find the rule behind each value.
@@ -93,7 +93,8 @@ func (t *trace) readResponse() {
 	r.Limits = wire.ParseLimits(r.Headers, t.provider.LimitHeaders, t.Now)
 	body := []byte(x.Answer.Body + strings.Join(x.Answer.Chunks, ""))
 	if r.Status >= 300 {
-		if t.response = r; len(body) <= wire.MaxErrorBody {
+		t.response = r
+		if len(body) <= wire.MaxErrorBody {
 			r.Failure = wire.ParseFailure(r.Headers, body)
 		}
 		return
@@ -102,7 +103,8 @@ func (t *trace) readResponse() {
 	reader.Reset(r.Headers)
 	reader.Write(body)
 	reader.Finish()
-	if r.Failure, r.Replaceable = reader.Failure(), x.Call.Status >= 300; r.Failure != nil {
+	r.Failure, r.Replaceable = reader.Failure(), x.Call.Status >= 300
+	if r.Failure != nil {
 		t.response = r
 	}
 }

@@ -85,7 +85,7 @@ func (k *Kubernetes) check() (err error) {
 }
 
 // rootID tells the module to pass calls, and not fail them all, in a proxy that starts
-// with a configuration that it cannot read. plugin/filter/bypass.go has the other end.
+// with a configuration that it cannot read. plugin/internal/filter/bypass.go has the other end.
 func (k *Kubernetes) rootID() string {
 	if k.FailClosed {
 		return ""
@@ -100,7 +100,8 @@ var localFile = regexp.MustCompile(`^[./]|^[^:]*\.(wasm|tar)$`)
 
 // moduleURL never quotes its argument, which may hold a password.
 func moduleURL(image string) (string, error) {
-	if image = strings.TrimSpace(image); image == "" {
+	image = strings.TrimSpace(image)
+	if image == "" {
 		return "", errors.New("--image is required: `llmlimit image --push REGISTRY/llmlimit` makes one, and prints its reference")
 	}
 	scheme, rest, isURL := strings.Cut(image, "://")
@@ -175,7 +176,8 @@ func parseLabels(option string, items []string) (object, error) {
 func splitAll(items []string) (parts []string) {
 	for _, item := range items {
 		for part := range strings.SplitSeq(item, ",") {
-			if part = strings.TrimSpace(part); !slices.Contains(parts, part) {
+			part = strings.TrimSpace(part)
+			if !slices.Contains(parts, part) {
 				parts = append(parts, part)
 			}
 		}

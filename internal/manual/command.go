@@ -108,7 +108,8 @@ func (s *shell) checkGo(args []string) error {
 		if _, err := os.Stat(filepath.Join(dir, name)); err != nil {
 			return err
 		}
-		if tests = append(tests, filepath.Join(dir, name, "*_test.go")); recursive {
+		tests = append(tests, filepath.Join(dir, name, "*_test.go"))
+		if recursive {
 			tests = append(tests, filepath.Join(dir, name, "*", "*_test.go"), filepath.Join(dir, name, "*", "*", "*_test.go"))
 		}
 	}

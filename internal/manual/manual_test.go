@@ -25,7 +25,8 @@ func TestWrongSnippetsFail(t *testing.T) {
 		"~sh\ncurl() { :; }; curl http://127.0.0.1:10000\n~": "did not start",
 	} {
 		p := &Page{root: root}
-		if p.parse(strings.ReplaceAll(page, "~", "```")); len(p.Blocks) != 1 {
+		p.parse(strings.ReplaceAll(page, "~", "```"))
+		if len(p.Blocks) != 1 {
 			t.Fatalf("%q has %d blocks", page, len(p.Blocks))
 		}
 		s := newShell(t, p, Options{Program: "/usr/bin/false"})

@@ -102,7 +102,8 @@ func (s *shell) do(command string) (string, error) {
 // commands splits a script at the line ends that no backslash escapes.
 func commands(script string) (list []string) {
 	for line := range strings.Lines(strings.ReplaceAll(script, "\\\n", " ")) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
 			list = append(list, line)
 		}
 	}

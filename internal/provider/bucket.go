@@ -83,7 +83,8 @@ func (b *bucket) timeFor(amount float64) time.Duration {
 		return b.now.Truncate(b.window).Add(b.window).Sub(b.now)
 	case b.kind == SlidingWindow:
 		for _, c := range b.charges {
-			if amount -= c.amount; amount <= slack {
+			amount -= c.amount
+			if amount <= slack {
 				return c.at.Add(b.window).Sub(b.now)
 			}
 		}

@@ -62,7 +62,8 @@ func readCall(r Request, shape *Shape) (*call, *Response) {
 	if err := json.Unmarshal(r.Body, &body); err != nil {
 		return nil, plainError(http.StatusBadRequest, "The body is not a valid JSON request.")
 	}
-	if c.model = cmp.Or(c.model, body.Model); c.model == "" {
+	c.model = cmp.Or(c.model, body.Model)
+	if c.model == "" {
 		return nil, plainError(http.StatusBadRequest, "You must provide a model parameter.")
 	}
 	c.key = apiKey(r.Header, target)

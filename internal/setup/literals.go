@@ -4,9 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/llmlimit/llmlimit/internal/eval"
 	"github.com/llmlimit/llmlimit/policy"
 	"github.com/llmlimit/llmlimit/policy/compile"
-	"github.com/llmlimit/llmlimit/policy/eval"
 )
 
 // checkLiterals warns of each override whose value is sure to fail, and refuses a limit that can never apply.

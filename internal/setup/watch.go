@@ -55,7 +55,8 @@ func (w *Watcher) Run(ctx context.Context, first *Loaded, now <-chan os.Signal, 
 // settledOnChange wants two equal polls, so as not to load a file that is half written.
 func (w *Watcher) settledOnChange() bool {
 	before := w.seen
-	if w.seen = w.state(); w.seen != before || w.seen == w.handled {
+	w.seen = w.state()
+	if w.seen != before || w.seen == w.handled {
 		return false
 	}
 	w.handled = w.seen

@@ -119,7 +119,8 @@ func SyntaxFault(text []byte, err error) (line int, reason string) {
 }
 
 func (d *document) visit(n *yaml.Node, depth int) error {
-	if d.visits++; depth > maxNesting || max(d.visits, len(d.json)) > policy.MaxConfigSize {
+	d.visits++
+	if depth > maxNesting || max(d.visits, len(d.json)) > policy.MaxConfigSize {
 		return &lineError{n.Line, "the file nests too deeply, or its aliases expand too far"}
 	}
 	return nil

@@ -230,7 +230,8 @@ func (x *exchange) travel(reply func(host.Frame)) {
 		response := x.upstream.respond(x.Elapsed(), request)
 		trip.record, trip.Refusal = response.Record, response.Record.Refusal
 		trip.Returned = x.Elapsed() + response.Delay + x.spec.oneWay
-		if trip.Accepted = response.Status == http.StatusOK && trip.Refusal == ""; trip.Accepted {
+		trip.Accepted = response.Status == http.StatusOK && trip.Refusal == ""
+		if trip.Accepted {
 			x.accepted = append(x.accepted, trip)
 		}
 		if account := [2]string{trip.record.Account, trip.record.Model}; trip.record.Model != "" && !x.accounts[account] {

@@ -27,7 +27,8 @@ func (f *fate) add(run *Run, g *Group, excused func(index int) bool) {
 		if c.Group != g.Name {
 			continue
 		}
-		if index++; excused(index) {
+		index++
+		if excused(index) {
 			continue
 		}
 		f.calls++

@@ -111,7 +111,8 @@ func (p *Provider) read(n policy.Node) {
 			}
 		},
 		"hide_limits": deferred(func(n policy.Node) {
-			if p.HideLimits = n.Bool(); p.HideLimits && p.Dialect != provider.Azure {
+			p.HideLimits = n.Bool()
+			if p.HideLimits && p.Dialect != provider.Azure {
 				n.Fail("only the azure dialect hides its limits")
 			}
 		}),
@@ -143,7 +144,8 @@ func (p *Provider) readFault(n policy.Node) {
 func (p *Provider) readLimits(n policy.Node) (l provider.Limits) {
 	amount := func(to *int64, applies bool, otherwise string) func(policy.Node) {
 		return func(n policy.Node) {
-			if *to = n.Count(1, maxLimit); !applies {
+			*to = n.Count(1, maxLimit)
+			if !applies {
 				n.Fail("the %s dialect has no such limit: use %s", cmp.Or(p.Dialect, provider.OpenAI), otherwise)
 			}
 		}

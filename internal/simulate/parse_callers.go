@@ -102,7 +102,8 @@ func (g *Group) readMember(name string, n policy.Node) {
 }
 
 func (g *Group) readHeader(name string, n policy.Node, a *api) {
-	switch name = strings.ToLower(name); {
+	name = strings.ToLower(name)
+	switch {
 	case !httpguts.ValidHeaderFieldName(name):
 		n.Fail("this is not a valid name for a header")
 	case name == a.credentialHeader:

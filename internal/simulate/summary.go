@@ -62,7 +62,8 @@ func (r *Run) Summary(groups ...string) Summary {
 		if len(groups) > 0 && !slices.Contains(groups, c.Group) {
 			continue
 		}
-		if s.Calls++; s.Calls == 1 {
+		s.Calls++
+		if s.Calls == 1 {
 			first = c.Arrived
 		}
 		last, s.ThrownAway = max(last, c.Ended), s.ThrownAway+c.ThrownAway()

@@ -30,7 +30,8 @@ func (w filtered) exchange(request func() host.Frame, upstream func(func(host.Fr
 			received = 0
 		}
 		// A server acts once it has the content-length, whether or not the end follows.
-		if received += len(f.Data); len(f.Data) > 0 && received == length {
+		received += len(f.Data)
+		if len(f.Data) > 0 && received == length {
 			upstream(a.Send)
 		}
 	}})

@@ -210,7 +210,8 @@ func (s *Suite) use(p cases.Project) bool {
 }
 
 func (s *Suite) addFile(path string, p cases.Project) {
-	if path = filepath.Clean(path); s.seen[path] || !s.use(p) {
+	path = filepath.Clean(path)
+	if s.seen[path] || !s.use(p) {
 		return
 	}
 	s.seen[path] = true

@@ -89,7 +89,8 @@ func (r *Report) JUnit() ([]byte, error) {
 		}
 		suite := report.Suites[len(report.Suites)-1]
 		c := junitCase{Name: t.Name, Class: t.File, File: t.File, Line: t.Line, Time: fmt.Sprintf("%.3f", t.Seconds)}
-		switch suite.Tests++; t.Status {
+		suite.Tests++
+		switch t.Status {
 		case Failed:
 			m := t.Mismatches[0]
 			c.Failure = &junitFailure{fmt.Sprintf("%s: expected %s, actual %s", m.Subject, m.Expected, m.Actual), t.details()}

@@ -3,7 +3,7 @@ package compile
 import (
 	"slices"
 
-	"github.com/llmlimit/llmlimit/policy/eval/bytecode"
+	"github.com/llmlimit/llmlimit/internal/eval/bytecode"
 )
 
 // label is a place in the code, and how many `with` statements are open there.

@@ -12,7 +12,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/topdown"
 	"github.com/open-policy-agent/opa/v1/types"
 
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
 var (
@@ -189,7 +189,8 @@ func TestGlobsAgreeWithOPA(t *testing.T) {
 func callOPA(name string, args []*ast.Term) (result eval.Value) {
 	// An error leaves the result undefined, as it does in a policy.
 	_ = topdown.GetBuiltin(name)(topdown.BuiltinContext{Context: context.Background()}, args, func(term *ast.Term) error {
-		if result = fromOPA(term.Value); name == "to_number" {
+		result = fromOPA(term.Value)
+		if name == "to_number" {
 			result = fromOPA(ast.Number(canonical(string(term.Value.(ast.Number)))))
 		}
 		return nil

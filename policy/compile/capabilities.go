@@ -6,7 +6,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
 // compiledAway are the builtins that OPA's compiler replaces or removes.

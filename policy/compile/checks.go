@@ -120,7 +120,8 @@ func unknownData(c *ast.Compiler, data map[string]any, replaced []string) ast.Er
 	}
 	check := func(advice string) func(ast.Ref) string {
 		return func(ref ast.Ref) string {
-			if ref = ref.GroundPrefix(); !ref.HasPrefix(ast.DefaultRootRef) || overlaps(ref, known) {
+			ref = ref.GroundPrefix()
+			if !ref.HasPrefix(ast.DefaultRootRef) || overlaps(ref, known) {
 				return ""
 			}
 			return "no rule or data file defines " + ref.String() + " (" + advice + ")"

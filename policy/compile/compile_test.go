@@ -15,7 +15,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/util"
 
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
 	"github.com/llmlimit/llmlimit/rego"
 )
 
@@ -63,7 +63,8 @@ func TestCapabilitiesNameEveryBuiltinAndCompileThePolicy(t *testing.T) {
 		t.Errorf("%d builtins are published, want %d: one is misspelt or repeated", got, want)
 	}
 	c := ast.NewCompiler().WithCapabilities(published)
-	if c.Compile(mustCompile(t, nil).Modules); c.Failed() {
+	c.Compile(mustCompile(t, nil).Modules)
+	if c.Failed() {
 		t.Error(c.Errors)
 	}
 }

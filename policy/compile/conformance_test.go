@@ -14,7 +14,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/test/cases"
 
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
 // unsupportedError names the builtin for which a case is not run.
@@ -99,7 +99,8 @@ func compileCase(c cases.TestCase) ([]byte, error) {
 	var file []byte
 	var err error
 	compiler := newCompiler()
-	if compiler.Compile(modules); compiler.Failed() {
+	compiler.Compile(modules)
+	if compiler.Failed() {
 		err = compiler.Errors
 	} else {
 		file, err = compileQuery(compiler, c.Query, data)

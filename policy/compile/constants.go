@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/llmlimit/llmlimit/policy/eval/bytecode"
+	"github.com/llmlimit/llmlimit/internal/eval/bytecode"
 )
 
 // pool holds each constant of a plan once. Its methods return indexes.

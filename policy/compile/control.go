@@ -6,8 +6,8 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/ir"
 
-	"github.com/llmlimit/llmlimit/policy/eval"
-	"github.com/llmlimit/llmlimit/policy/eval/bytecode"
+	"github.com/llmlimit/llmlimit/internal/eval"
+	"github.com/llmlimit/llmlimit/internal/eval/bytecode"
 )
 
 // savedRoot is input or data, and the local that keeps its value during a `with`.
@@ -70,7 +70,8 @@ func asOpen(s *ir.BlockStmt) (dot *ir.DotStmt, op bytecode.Op, ok bool) {
 	if !ok || len(lookup.Blocks) != 1 || len(lookup.Blocks[0].Stmts) != 2 {
 		return nil, 0, false
 	}
-	if dot, ok = lookup.Blocks[0].Stmts[0].(*ir.DotStmt); !ok {
+	dot, ok = lookup.Blocks[0].Stmts[0].(*ir.DotStmt)
+	if !ok {
 		return nil, 0, false
 	}
 	switch otherwise := s.Blocks[0].Stmts[1].(type) {

@@ -86,7 +86,8 @@ func repeatedKey(decoder *json.Decoder) (key string, found bool) {
 			}
 			seen[name] = true
 		}
-		if key, found = repeatedKey(decoder); found {
+		key, found = repeatedKey(decoder)
+		if found {
 			return key, true
 		}
 	}
@@ -122,7 +123,8 @@ func inData(data map[string]any) func(path []string) (bool, error) {
 			if !ok {
 				return true, nil
 			}
-			if node, ok = object[key]; !ok {
+			node, ok = object[key]
+			if !ok {
 				return false, nil
 			}
 		}

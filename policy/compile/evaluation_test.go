@@ -11,7 +11,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
 // The evaluator's behaviour is tested here, where there is a compiler.
@@ -24,7 +24,8 @@ type spy struct {
 }
 
 func (s *spy) Get(key string) eval.Value {
-	if s.reads = append(s.reads, key); s.onGet != nil {
+	s.reads = append(s.reads, key)
+	if s.onGet != nil {
 		s.onGet()
 	}
 	return s.members[key]

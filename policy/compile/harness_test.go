@@ -9,7 +9,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
 const queryEntry = "query"
@@ -45,7 +45,8 @@ func mustParse(t testing.TB, text string) *ast.Module {
 func planOf(t testing.TB, rules string) []byte {
 	t.Helper()
 	c := newCompiler()
-	if c.Compile(map[string]*ast.Module{"p.rego": mustParse(t, "package p\n"+rules)}); c.Failed() {
+	c.Compile(map[string]*ast.Module{"p.rego": mustParse(t, "package p\n"+rules)})
+	if c.Failed() {
 		t.Fatal(c.Errors)
 	}
 	file, err := compileQuery(c, "x = data.p.x", nil)

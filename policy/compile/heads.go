@@ -6,7 +6,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
-	"github.com/llmlimit/llmlimit/policy/eval/bytecode"
+	"github.com/llmlimit/llmlimit/internal/eval/bytecode"
 )
 
 // openFixedKeys makes the collections that heads such as p[0][k] name. OPA's interpreter

@@ -7,7 +7,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ir"
 
-	"github.com/llmlimit/llmlimit/policy/eval/bytecode"
+	"github.com/llmlimit/llmlimit/internal/eval/bytecode"
 )
 
 // body is the state for one rule body, within which the planner numbers locals
@@ -175,7 +175,8 @@ func (f *funcLowering) add(local ir.Local, op bytecode.Op, items ...ir.Operand) 
 		return
 	}
 	pending.items = append(pending.items, f.operandList(items)...)
-	if pending.missing--; pending.missing == 0 {
+	pending.missing--
+	if pending.missing == 0 {
 		delete(f.literals, local)
 		f.finishLiteral(local, pending.kind, pending.items)
 	}

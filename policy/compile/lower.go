@@ -10,8 +10,8 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/ir"
 
-	"github.com/llmlimit/llmlimit/policy/eval"
-	"github.com/llmlimit/llmlimit/policy/eval/bytecode"
+	"github.com/llmlimit/llmlimit/internal/eval"
+	"github.com/llmlimit/llmlimit/internal/eval/bytecode"
 )
 
 // lowering turns OPA's nested blocks into the flat code of package bytecode.

@@ -14,7 +14,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/rego"
 	"github.com/open-policy-agent/opa/v1/storage/inmem"
 
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
 	source "github.com/llmlimit/llmlimit/rego"
 )
 
@@ -85,7 +85,8 @@ func TestBuiltInPolicysTestsAgreeWithOPA(t *testing.T) {
 	out.Modules["p.rego"] = mustParse(t, "package p\nx := {"+strings.Join(tests, ",")+"}")
 	ours, theirs := newCompiler(), ast.NewCompiler()
 	theirs.Compile(out.Modules)
-	if ours.Compile(out.Modules); ours.Failed() {
+	ours.Compile(out.Modules)
+	if ours.Failed() {
 		t.Fatal(ours.Errors)
 	}
 	file, err := compileQuery(ours, "x = data.p.x", nil)

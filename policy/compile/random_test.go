@@ -12,7 +12,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/rego"
 	"github.com/open-policy-agent/opa/v1/storage/inmem"
 
-	"github.com/llmlimit/llmlimit/policy/eval"
+	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
 var policies = flag.Int("policies", 300, "how many random policies to compare with OPA")
@@ -130,7 +130,8 @@ func (a *author) module(library *ast.Module) string {
 		}
 		if module, err := ast.ParseModule("p.rego", longer); err == nil {
 			c := newCompiler()
-			if c.Compile(map[string]*ast.Module{"p.rego": module, "r.rego": library}); !c.Failed() {
+			c.Compile(map[string]*ast.Module{"p.rego": module, "r.rego": library})
+			if !c.Failed() {
 				text, *list = longer, append(*list, name)
 			}
 		}

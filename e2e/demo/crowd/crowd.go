@@ -137,10 +137,12 @@ func (l *Lane) Figures() Figures {
 	}
 	var firstRefusal time.Time
 	for _, r := range l.Upstream.Records() {
-		if f.Received++; r.Refusal == "" {
+		f.Received++
+		if r.Refusal == "" {
 			continue
 		}
-		if f.Refused++; f.Refused == 1 {
+		f.Refused++
+		if f.Refused == 1 {
 			firstRefusal = r.Arrived
 		} else if r.Arrived.Sub(firstRefusal) > firstWave {
 			f.AfterFirstWave++

@@ -37,7 +37,8 @@ func newRelay(l *Lane, gather *sync.WaitGroup) (*relay, error) {
 
 // start sets the time from which the lane's arrivals count.
 func (rl *relay) start(at time.Time) {
-	if rl.lane.Start = at; rl.lane.Begin != nil {
+	rl.lane.Start = at
+	if rl.lane.Begin != nil {
 		rl.lane.Begin(rl.lane.Upstream, at)
 	}
 	close(rl.started)

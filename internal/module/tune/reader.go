@@ -44,7 +44,8 @@ type reader struct {
 }
 
 func (r *reader) take(n int) (taken []byte) {
-	if r.failed = r.failed || n < 0 || n > len(r.rest); !r.failed {
+	r.failed = r.failed || n < 0 || n > len(r.rest)
+	if !r.failed {
 		taken, r.rest = r.rest[:n], r.rest[n:]
 	}
 	return taken
@@ -74,7 +75,8 @@ func (r *reader) accept(code ...byte) (found bool) {
 // instruction reads one of the instructions that Go emits, other than br_table,
 // and returns its first operand if that is an index or a depth.
 func (r *reader) instruction() (op byte, operand int) {
-	switch op = r.byte(); {
+	op = r.byte()
+	switch {
 	case op == opBr, op == opBrIf, op == opCall, op >= opLocalGet && op <= opGlobalSet:
 		operand = r.number()
 	case op == opCallIndirect, isLoad(op), isStore(op):

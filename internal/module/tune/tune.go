@@ -45,7 +45,8 @@ func Module(wasm []byte) (tuned []byte, changed int, err error) {
 			imports = content.number() // Go imports only functions
 		case codeSection:
 			var hints []byte
-			if s.content, hints, changed = tuneCode(&content, imports, names); changed > 0 {
+			s.content, hints, changed = tuneCode(&content, imports, names)
+			if changed > 0 {
 				tuned = appendSized(append(tuned, customSection), append(appendSized(nil, []byte(hintSection)), hints...))
 			}
 		}

@@ -22,7 +22,8 @@ func (f *function) write(first *segment) *writer {
 		w.open(opBlock)
 	}
 	w.writeRegion(first)
-	if w.code = append(w.code, opUnreachable); f.unwinds {
+	w.code = append(w.code, opUnreachable)
+	if f.unwinds {
 		w.code = append(w.code, opEnd, opI32Const, 1)
 	}
 	w.code = append(w.code, opEnd)
@@ -58,7 +59,8 @@ func (w *writer) writeRegion(head *segment) {
 		w.writeTable(head)
 	}
 	for i, p := range head.pieces {
-		switch w.code = append(w.code, p.code...); p.op {
+		w.code = append(w.code, p.code...)
+		switch p.op {
 		case opIf:
 			if p.rare {
 				w.hint(false)
@@ -101,14 +103,16 @@ func (w *writer) writeTable(head *segment) {
 	w.code = append(w.code, opLocalGet, localPC)
 	w.hint(false)
 	toHead, toTrap := w.open(opIf), w.open(opBlock)
-	if w.code = append(w.code, opLocalGet, localPC); low > 0 {
+	w.code = append(w.code, opLocalGet, localPC)
+	if low > 0 {
 		w.code = append(appendConstant(w.code, low), opI32Sub)
 	}
 	w.code = appendNumber(append(w.code, opBrTable), high-low)
 	for _, s := range w.byPC[low:high] {
 		label := toTrap
 		if leadsHere(s) {
-			if label = toHead; s != head {
+			label = toHead
+			if s != head {
 				label = w.before[w.ahead(s)]
 			}
 		}
@@ -125,7 +129,8 @@ func (w *writer) writeBranch(p piece, later []piece) {
 	label, next := unwind, false
 	if t := p.target; t != nil {
 		reached := t
-		if label = w.around[t]; label == 0 {
+		label = w.around[t]
+		if label == 0 {
 			reached = w.ahead(t)
 			label = w.before[reached]
 			next = len(later) == 0 && p.op == opBr && label == w.depth

@@ -1,0 +1,68 @@
+package filter
+
+import (
+	"github.com/llmlimit/llmlimit/plugin/internal/abi"
+	"github.com/llmlimit/llmlimit/policy"
+)
+
+// Refusing a wrong configuration makes Envoy keep the one that it has. But a proxy that
+// has just started has none, and then fails all of its HTTP traffic, whatever its failure
+// policy. So under this root id, which the manifests for Kubernetes set, a plugin with no
+// predecessor lets every call pass instead. The id lies outside the configuration, and so
+// can be read whatever is wrong with that.
+const failOpenRoot = "llmlimit-fail-open"
+
+// incumbent is a plugin's claim, in shared data, to be what Envoy would keep.
+type incumbent struct {
+	// key is nil under any other root id.
+	key   []byte
+	token string
+}
+
+// load reports whether the plugin can take streams.
+func (p *plugin) load(size int) bool {
+	if string(p.host.Property("plugin_root_id")) == failOpenRoot {
+		p.incumbent.key = []byte("llmlimit/incumbent/" + string(p.host.Property("plugin_name")))
+	}
+	err := p.configure(p.host.Config(size))
+	if err == nil {
+		p.takeOffice()
+		return true
+	}
+	p.host.Log(abi.LogError, "llmlimit: configuration: "+err.Error())
+	if p.incumbent.key == nil {
+		return false
+	}
+	if running, _, _ := p.host.Get(p.incumbent.key); len(running) > len(vacant) {
+		return false
+	}
+	p.host.Log(abi.LogError, "llmlimit: there is no older configuration to keep, so all calls pass unchecked")
+	p.config = &policy.Config{Role: policy.RoleHolder} // which does nothing until a reader asks
+	p.announceAs(string(p.host.Property("plugin_name")), "refused")
+	return true
+}
+
+// vacant stands for a deleted value, which shared data does not have.
+const vacant = "-"
+
+func (p *plugin) takeOffice() {
+	if p.incumbent.key == nil {
+		return
+	}
+	p.incumbent.token = Version + " "
+	if p.engine != nil {
+		p.incumbent.token += p.engine.PolicyHash()
+	}
+	_, version, _ := p.host.Get(p.incumbent.key)
+	p.host.Swap(p.incumbent.key, []byte(p.incumbent.token), version) // only another worker of this plugin can win
+}
+
+// leaveOffice does nothing once a successor has started.
+func (p *plugin) leaveOffice() {
+	if p.incumbent.token == "" {
+		return
+	}
+	if running, version, _ := p.host.Get(p.incumbent.key); string(running) == p.incumbent.token {
+		p.host.Swap(p.incumbent.key, []byte(vacant), version)
+	}
+}

@@ -1,0 +1,101 @@
+package filter_test
+
+import (
+	"fmt"
+	"hash/crc32"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/llmlimit/llmlimit/host"
+	"github.com/llmlimit/llmlimit/internal/module"
+)
+
+// current returns the series of llmlimit_info that are not 0.
+func current(h *host.Host) (series []string) {
+	for name, value := range h.Metrics() {
+		if strings.HasPrefix(name, "llmlimit_info") && value != 0 {
+			series = append(series, name)
+		}
+	}
+	return series
+}
+
+func TestInfoFollowsTheRunningPolicy(t *testing.T) {
+	for _, install := range installs {
+		h := start(t, host.Config{Install: install, Workers: 2})
+		only := func(when string) string {
+			series := current(h)
+			if len(series) != 1 || h.Metric("llmlimit_info", "plugin=default", "version="+module.Version()) != 1 {
+				t.Fatalf("%v, %s: llmlimit_info has %q", install, when, series)
+			}
+			return series[0]
+		}
+		reload := func(config string) {
+			if err := h.Reload(config); err != nil {
+				t.Fatal(err)
+			}
+		}
+		first := only("before any call")
+		h.Do(chat("a"), nil)
+		h.Do(chat("a"), nil)
+		if strings.Contains(only("after a call on each worker"), "unknown") {
+			t.Errorf("%v: the install is still unknown", install)
+		}
+
+		slow := h.Start(chat("a"), always(host.Response{Status: 200, Delay: time.Minute}))
+		h.Advance(time.Second)
+		reload(`{"hints":false}`)
+		slow.Wait()
+		h.Advance(time.Second)
+		if only("after a reload") == first {
+			t.Errorf("%v: the old policy is still reported", install)
+		}
+		reload(`{}`)
+		if only("after a rollback") != first {
+			t.Errorf("%v: a rollback reports %q, want %q", install, current(h), first)
+		}
+
+		reload(`{}`) // the old VMs withdraw the very series that the new ones announced
+		for range 200 {
+			h.Do(chat("a"), nil)
+		}
+		only("after an equal reload")
+	}
+}
+
+func TestRefusalsAreCountedByTenantWithinABound(t *testing.T) {
+	h := start(t, host.Config{Workers: 1, Plugin: `{"tenant":"header:x-team","limits":[{"name":"shut","rpm":0}]}`})
+	h.Do(chat("k", "x-team", `my-cache.v2 "x";.;kind=.=y`), nil)
+	const tenants = 700
+	for i := range tenants {
+		h.Do(chat("k", "x-team", "team"+strconv.Itoa(i)), nil)
+	}
+	for labels, want := range map[string]int64{
+		"tenant=my-cache_v2__x__._kind_._y reason=shut:rpm": 1,
+		"tenant=team0 source=local":                         1,
+		"tenant=other":                                      tenants + 1 - 500,
+	} {
+		if got := h.Metric("llmlimit_tenant_refusals_total", strings.Fields(labels)...); got != want {
+			t.Errorf("%s has %d refusals, want %d", labels, got, want)
+		}
+	}
+	if got := h.Metric("llmlimit_refusals_total", "provider=openai", "class=quota"); got != tenants+1 {
+		t.Errorf("the provider has %d refusals, want %d", got, tenants+1)
+	}
+}
+
+func TestLongTenantsThatDifferAtTheirEndsKeepTheirOwnSeries(t *testing.T) {
+	h := start(t, host.Config{Workers: 1, Plugin: `{"tenant":"header:x-team","limits":[{"name":"shut","rpm":0}]}`})
+	const namespace = "spiffe://cluster.local/ns/recommendations-production/sa/feature-store-"
+	for _, account := range []string{"reader", "writer", "reader"} {
+		h.Do(chat("k", "x-team", namespace+account), nil)
+	}
+	for account, want := range map[string]int64{"reader": 2, "writer": 1} {
+		label := fmt.Sprintf("tenant=%.55s-%08x", namespace, crc32.ChecksumIEEE([]byte(namespace+account)))
+		if got := h.Metric("llmlimit_tenant_refusals_total", label); got != want {
+			t.Errorf("%s has %d refusals, want %d", label, got, want)
+		}
+	}
+}

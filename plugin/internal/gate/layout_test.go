@@ -1,0 +1,14 @@
+package gate
+
+import (
+	"testing"
+
+	"github.com/llmlimit/llmlimit/plugin/internal/state/statetest"
+)
+
+func TestStoredRecordsAreFrozen(t *testing.T) {
+	statetest.Frozen(t, boardHeader{}, "16 bytes, 5f75574d", "979fdda6")
+	statetest.Frozen(t, post{}, "80 bytes, befbf489", "3d85de68")
+	statetest.Frozen(t, nextStartTags{}, "16 bytes, 5f75574d", "e9576fc4")
+	statetest.Frozen(t, book{}, "16 bytes, 5f75574d", "9f9d278c")
+}

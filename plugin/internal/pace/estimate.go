@@ -1,0 +1,185 @@
+package pace
+
+import (
+	"time"
+
+	"github.com/llmlimit/llmlimit/internal/wire"
+	"github.com/llmlimit/llmlimit/policy"
+)
+
+const (
+	// guessedRate, in calls a second, is the least at which pacing starts where no rate is stated.
+	guessedRate = 4
+	// measuredCalls must have been accepted before the rate is good enough to turn a retry away by it.
+	measuredCalls = 8
+	// A measurement starts afresh once it spans this long, so that it follows a change.
+	measureFor = 10 * time.Second
+	// longestOutage is how long retries wait for an overloaded provider that accepts nothing.
+	longestOutage = 8 * time.Second
+	// longestDebt bounds the harm of one absurd wait.
+	longestDebt = 10 * time.Minute
+)
+
+// estimate is a bucket that refills as fast as the provider accepts calls.
+//
+// The provider's own bucket is empty whenever it refuses. So what it accepted
+// between two refusals is what it refilled, give or take one call.
+type estimate struct {
+	// startedAt is 0 unless calls are being paced.
+	startedAt time.Duration
+	// paid is the time up to which the refill has been used.
+	paid time.Duration
+	// rate is in units a second. It is prior, unless the measurement rules that out.
+	rate, prior float64
+	// typical is the mean cost of a call.
+	typical float64
+	// sent and unsent are totals since the start. unsent is what was refused.
+	sent, unsent float64
+	// The measurement runs from first to last.
+	first, last emptyMark
+	meter       wire.Meter
+	// accepting means that there is a rate to keep to: one was stated, or calls get through.
+	accepting, measured bool
+	overloaded          bool
+	// evidence and stated, which is a rate or 0, are from the refusal that started pacing.
+	evidence evidence
+	stated   float64
+}
+
+// emptyMark is a time at which the provider had no room.
+type emptyMark struct {
+	at time.Duration
+	// sent is the total up to and including the refused call, and accepted the part that was not refused.
+	sent, accepted float64
+}
+
+// start begins with the rate that the provider states, or else that of recent calls.
+func (e *estimate) start(r *refusal, callRate float64, now time.Duration) {
+	*e = estimate{startedAt: now, meter: r.figures.meter, prior: r.figures.rate, accepting: r.figures.rate > 0, evidence: r.figures.evidence, stated: r.figures.rate}
+	e.typical = e.costOf(&r.cost)
+	// Calls have been accepted far faster than the limit allows, so it may be one for each second.
+	if callRate*e.typical > 4*e.stated*e.hope() {
+		e.evidence = min(e.evidence, showsLimit)
+	}
+	if e.prior == 0 {
+		e.prior = min(max(callRate, guessedRate), 100) * e.typical
+	}
+	e.rate = e.prior
+	e.first.at = r.emptyAt()
+	e.last = e.first
+	e.empty(r, now)
+}
+
+func (e *estimate) costOf(cost *Amounts) float64 { return float64(max(cost[e.meter], 1)) }
+
+// refillTime is at most a minute, which is all that a provider's bucket holds.
+func (e *estimate) refillTime(cost float64) time.Duration {
+	return time.Duration(min(cost/e.rate, time.Minute.Seconds()) * float64(time.Second))
+}
+
+// callTime is the refill time of a typical call.
+func (e *estimate) callTime() time.Duration { return e.refillTime(e.typical) }
+
+// margin is the refill that a call with no further try leaves in hand, for errors in the estimate.
+func (e *estimate) margin() time.Duration { return 300*time.Millisecond + e.callTime() }
+
+// closed reports whether the provider takes nothing for now, as in an outage or at the end of a fixed window.
+func (e *estimate) closed(now time.Duration) bool { return !e.accepting || e.paid-now > promptWait }
+
+// shut reports a long wait that the provider has stated. Each caller then does best to be told it by the provider.
+func (e *estimate) shut(now time.Duration) bool { return e.paid-now > 3*roundedWait }
+
+// barren reports that nothing has been accepted for so long that it is the calls that are refused, and not their rate.
+func (e *estimate) barren(now time.Duration) bool {
+	patience := briefly
+	switch {
+	case e.overloaded:
+		patience = longestOutage
+	case e.stated > 0:
+		patience = max(patience, time.Duration(2*e.typical/e.stated*float64(time.Second)))
+	}
+	return e.sent-e.unsent < e.typical/2 && now-e.startedAt > patience
+}
+
+// outage reports an overload in which next to nothing has been accepted. A refusal that is late looks like an acceptance.
+func (e *estimate) outage() bool { return e.overloaded && e.last.accepted < 3*e.typical }
+
+// lossless reports whether sending too slowly loses nothing, since the provider
+// keeps its unused refill and no other consumer is taking much of it.
+func (e *estimate) lossless() bool {
+	return e.evidence == showsSpentMinute && (!e.measured || e.rate > 0.75*e.stated)
+}
+
+// quick reports whether room for a call comes within the time that a first try can be held.
+func (e *estimate) quick() bool { return e.refillTime(e.typical/e.hope()) <= promptWait }
+
+// hope is how many times faster than its rate the provider may well be. A stated limit on input alone can exempt what is cached.
+func (e *estimate) hope() float64 {
+	if e.meter == wire.MeterInputTokens && !e.measured {
+		return 5
+	}
+	return 1
+}
+
+// wait returns how long until a cost fits. If it fits now, the result is not positive.
+func (e *estimate) wait(cost float64, now time.Duration) time.Duration {
+	return e.paid + e.refillTime(cost) - now
+}
+
+// send counts a call, and returns the total. One that goes ahead of its time
+// is not charged: if it is accepted, it has used room that the estimate lacks.
+func (e *estimate) send(cost float64, early bool) (sent float64) {
+	if !early {
+		e.paid += e.refillTime(cost)
+	}
+	e.sent += cost
+	e.typical += (cost - e.typical) / 8
+	return e.sent
+}
+
+// refused measures the rate again. newWave marks the first refusal of the calls sent since the last.
+func (e *estimate) refused(r *refusal, newWave bool, now time.Duration) {
+	if r.pacedSince == e.startedAt {
+		if newWave && e.measured && e.last.at-e.first.at > measureFor {
+			e.first, e.prior = e.last, e.rate
+		}
+		e.unsent += e.costOf(&r.cost)
+		if r.sent > e.last.sent { // refusals come back in any order
+			e.last.at, e.last.sent = r.emptyAt(), r.sent
+		}
+		e.last.accepted = e.last.sent - e.unsent
+		e.measure(r)
+	}
+	e.empty(r, now)
+}
+
+func (e *estimate) measure(r *refusal) {
+	accepted, elapsed := max(e.last.accepted-e.first.accepted, 0), e.last.at-e.first.at
+	oneCall := max(e.typical, e.costOf(&r.cost))
+	// A limit for each second lets a second's worth through in an instant.
+	least := (accepted - oneCall) / max(elapsed, time.Second).Seconds()
+	e.rate = max(e.prior, least)
+	if r.wait > roundedWait || e.measured && e.evidence < showsSpentMinute {
+		elapsed -= roundedWait
+	}
+	if elapsed > 0 {
+		e.rate = min(e.rate, (accepted+oneCall)/elapsed.Seconds())
+	}
+	e.accepting = e.stated > 0 || e.last.accepted >= e.typical/2
+	if !e.measured && accepted >= measuredCalls*e.typical && elapsed >= time.Second {
+		e.measured = true
+		if e.stated == 0 { // a guess that the measurement has ruled out must not return
+			e.prior = e.rate
+		}
+	}
+}
+
+// empty leaves the bucket with nothing, or in debt if the provider states a wait longer than the call needs.
+func (e *estimate) empty(r *refusal, now time.Duration) {
+	debt := r.wait - e.refillTime(e.costOf(&r.cost))
+	if r.wait <= 2*roundedWait { // much of that may be rounding
+		debt -= roundedWait
+	}
+	e.paid = now + min(max(debt, 0), longestDebt)
+	e.overloaded = r.class == policy.ClassOverload
+}
