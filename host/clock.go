@@ -1,9 +1,10 @@
 package host
 
 import (
-	"container/heap"
 	"math"
 	"time"
+
+	"github.com/llmlimit/llmlimit/internal/heap"
 )
 
 // clock is time as a worker sees it, virtual or real.
@@ -54,13 +55,14 @@ type virtualClock struct {
 	loop   loop
 	start  time.Time
 	now    time.Duration
-	timers timerHeap
-	set    uint64 // how many timers have been set, to order equal deadlines
+	timers heap.Heap[func()]
 }
 
 func (c *virtualClock) wall() time.Time         { return c.start.Add(c.now) }
 func (c *virtualClock) elapsed() time.Duration  { return c.now }
-func (c *virtualClock) newTimer(f func()) timer { return &Timer{clock: c, f: f} }
+func (c *virtualClock) newTimer(f func()) timer { return c.stoppedTimer(f) }
+
+func (c *virtualClock) stoppedTimer(f func()) *Timer { return &Timer{c, heap.Item[func()]{Value: f}} }
 
 // in returns the clock's reading after d, without overflow.
 func (c *virtualClock) in(d time.Duration) time.Duration {
@@ -73,14 +75,14 @@ func (c *virtualClock) runUntil(done func() bool, limit time.Duration) bool {
 	}
 	end := c.in(limit)
 	for !done() {
-		if len(c.timers) == 0 || c.timers[0].due > end {
+		next := c.timers.First(end)
+		if next == nil {
 			c.now = end
 			return done()
 		}
-		t := c.timers[0]
-		t.Stop()
-		c.now = t.due
-		c.loop.post(taskFunc(t.f))
+		c.timers.Remove(next)
+		c.now = next.Due()
+		c.loop.post(taskFunc(next.Value))
 	}
 	return true
 }
@@ -88,51 +90,11 @@ func (c *virtualClock) runUntil(done func() bool, limit time.Duration) bool {
 // Timer is a call that is due on the virtual clock.
 type Timer struct {
 	clock *virtualClock
-	f     func()
-	due   time.Duration
-	order uint64
-	place int // in the heap, from 1; 0 when stopped
+	call  heap.Item[func()]
 }
 
 // Reset makes the timer due after d, whether or not it has run or been stopped.
-func (t *Timer) Reset(d time.Duration) {
-	t.Stop()
-	t.clock.set++
-	t.due, t.order = t.clock.in(d), t.clock.set
-	heap.Push(&t.clock.timers, t)
-}
+func (t *Timer) Reset(d time.Duration) { t.clock.timers.Set(&t.call, t.clock.in(d)) }
 
 // Stop cancels the call, if it is still to come.
-func (t *Timer) Stop() {
-	if t.place != 0 {
-		heap.Remove(&t.clock.timers, t.place-1)
-	}
-}
-
-type timerHeap []*Timer
-
-func (h timerHeap) Len() int { return len(h) }
-
-func (h timerHeap) Less(i, j int) bool {
-	a, b := h[i], h[j]
-	return a.due < b.due || a.due == b.due && a.order < b.order
-}
-
-func (h timerHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].place, h[j].place = i+1, j+1
-}
-
-func (h *timerHeap) Push(x any) {
-	t := x.(*Timer)
-	*h = append(*h, t)
-	t.place = len(*h)
-}
-
-func (h *timerHeap) Pop() any {
-	last := len(*h) - 1
-	t := (*h)[last]
-	(*h)[last], t.place = nil, 0
-	*h = (*h)[:last]
-	return t
-}
+func (t *Timer) Stop() { t.clock.timers.Remove(&t.call) }

@@ -158,7 +158,7 @@ func (h *Host) StepWall(d time.Duration) { h.clock.start = h.clock.start.Add(d) 
 // After calls f once d has passed. Timers that are due together run in the
 // order in which they were set.
 func (h *Host) After(d time.Duration, f func()) *Timer {
-	t := &Timer{clock: h.clock, f: f}
+	t := h.clock.stoppedTimer(f)
 	t.Reset(d)
 	return t
 }

@@ -1,10 +1,10 @@
 package simulate
 
 import (
-	"container/heap"
 	"time"
 
 	"github.com/llmlimit/llmlimit/host"
+	"github.com/llmlimit/llmlimit/internal/heap"
 )
 
 // world is a virtual clock and a route to the provider.
@@ -42,28 +42,27 @@ func (w filtered) exchange(request func() host.Frame, upstream func(func(host.Fr
 // bare is the world with no proxy.
 type bare struct {
 	now    time.Duration
-	agenda agenda
-	added  int
+	timers heap.Heap[func()]
 }
 
 func (w *bare) Elapsed() time.Duration { return w.now }
 
 func (w *bare) RunUntil(done func() bool, limit time.Duration) bool {
 	for end := w.now + limit; !done(); {
-		if len(w.agenda) == 0 || w.agenda[0].due > end {
+		next := w.timers.First(end)
+		if next == nil {
 			w.now = end
 			return false
 		}
-		next := heap.Pop(&w.agenda).(appointment)
-		w.now = next.due
-		next.run()
+		w.timers.Remove(next)
+		w.now = next.Due()
+		next.Value()
 	}
 	return true
 }
 
 func (w *bare) after(d time.Duration, f func()) {
-	w.added++
-	heap.Push(&w.agenda, appointment{w.now + d, w.added, f})
+	w.timers.Set(&heap.Item[func()]{Value: f}, w.now+d)
 }
 
 func (w *bare) exchange(_ func() host.Frame, upstream func(func(host.Frame)), client func(host.Frame)) func() {
@@ -73,26 +72,4 @@ func (w *bare) exchange(_ func() host.Frame, upstream func(func(host.Frame)), cl
 func direct(upstream func(func(host.Frame)), client func(host.Frame)) (abort func()) {
 	upstream(client)
 	return func() {}
-}
-
-type appointment struct {
-	due   time.Duration
-	order int
-	run   func()
-}
-
-type agenda []appointment
-
-func (a agenda) Len() int      { return len(a) }
-func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
-func (a *agenda) Push(x any)   { *a = append(*a, x.(appointment)) }
-
-func (a agenda) Less(i, j int) bool {
-	return a[i].due < a[j].due || a[i].due == a[j].due && a[i].order < a[j].order
-}
-
-func (a *agenda) Pop() any {
-	last := (*a)[len(*a)-1]
-	*a = (*a)[:len(*a)-1]
-	return last
 }
