@@ -54,5 +54,5 @@ func (b *backlog) arrive(cost float64, s retriesLeft, e *estimate, now time.Dura
 	// Pacing can waste capacity where it is not lossless. Calls that wait for the next window take others'
 	// places in it, and clients that retry lose their edge over those that do not. Only a burst or an outage is worth that.
 	risky := !e.lossless() || e.closed(now) || bits.OnesCount8(b.retriesLeftSeen) > 1
-	return risky && !e.outage() && age > briefly && !steep
+	return risky && !e.outage(now) && age > briefly && !steep
 }

@@ -61,7 +61,7 @@ func (p *capacity) notePriority(priority int, now time.Duration) {
 // against a limit that is not understood it can leave capacity unused.
 func (p *capacity) worthPacing(now time.Duration) bool {
 	e := &p.estimate
-	if p.ranked(now) || e.outage() || e.lossless() && e.quick() {
+	if p.ranked(now) || e.outage(now) || e.lossless() && e.quick() {
 		return true
 	}
 	// First tries are not held here, so the calls that wait can take their room.
@@ -90,7 +90,7 @@ func (p *capacity) refused(r *refusal, now time.Duration) {
 	p.spacing.calm = false
 	switch {
 	case p.estimate.startedAt != 0:
-		p.estimate.refused(r, newWave, now)
+		p.estimate.refused(r, newWave, p.history.settleTime(), now)
 		p.probes.refused(&p.estimate, newWave, now)
 		// A pool that was named during a burst learns of its size only as the refusals come back.
 		if r.sentAt < p.estimate.startedAt && p.history.traffic.bursting(largeBurst) {

@@ -37,6 +37,7 @@ type estimate struct {
 	sent, unsent float64
 	// The measurement runs from first to last.
 	first, last emptyMark
+	audit       audit
 	meter       wire.Meter
 	// accepting means that there is a rate to keep to: one was stated, or calls get through.
 	accepting, measured bool
@@ -51,6 +52,23 @@ type emptyMark struct {
 	at time.Duration
 	// sent is the total up to and including the refused call, and accepted the part that was not refused.
 	sent, accepted float64
+}
+
+// audit counts the calls that were really accepted. At any instant a call whose refusal is still on its way
+// looks accepted too. So the audit takes the calls sent up to some point, and waits until their refusals are back.
+type audit struct {
+	// sent is the total up to that point, and refused the part of it that has been refused. Both are final at dueAt.
+	sent, refused float64
+	dueAt         time.Duration
+	// earlier is what the audit before this one found accepted.
+	earlier float64
+}
+
+func (a *audit) accepted(now time.Duration) float64 {
+	if now < a.dueAt {
+		return a.earlier
+	}
+	return a.sent - a.refused
 }
 
 // start begins with the rate that the provider states, or else that of recent calls.
@@ -101,8 +119,10 @@ func (e *estimate) barren(now time.Duration) bool {
 	return e.sent-e.unsent < e.typical/2 && now-e.startedAt > patience
 }
 
-// outage reports an overload in which next to nothing has been accepted. A refusal that is late looks like an acceptance.
-func (e *estimate) outage() bool { return e.overloaded && e.last.accepted < 3*e.typical }
+// outage reports an overload in which next to nothing has been accepted.
+func (e *estimate) outage(now time.Duration) bool {
+	return e.overloaded && e.audit.accepted(now) < 3*e.typical
+}
 
 // lossless reports whether sending too slowly loses nothing, since the provider
 // keeps its unused refill and no other consumer is taking much of it.
@@ -138,7 +158,7 @@ func (e *estimate) send(cost float64, early bool) (sent float64) {
 }
 
 // refused measures the rate again. newWave marks the first refusal of the calls sent since the last.
-func (e *estimate) refused(r *refusal, newWave bool, now time.Duration) {
+func (e *estimate) refused(r *refusal, newWave bool, settleTime, now time.Duration) {
 	if r.pacedSince == e.startedAt {
 		if newWave && e.measured && e.last.at-e.first.at > measureFor {
 			e.first, e.prior = e.last, e.rate
@@ -148,6 +168,11 @@ func (e *estimate) refused(r *refusal, newWave bool, now time.Duration) {
 			e.last.at, e.last.sent = r.emptyAt(), r.sent
 		}
 		e.last.accepted = e.last.sent - e.unsent
+		if r.sent <= e.audit.sent {
+			e.audit.refused += e.costOf(&r.cost)
+		} else if now >= e.audit.dueAt { // only a later call's refusal ends an audit, in case the proxy itself has paused
+			e.audit = audit{sent: e.last.sent, refused: e.unsent, dueAt: now + settleTime, earlier: e.audit.accepted(now)}
+		}
 		e.measure(r)
 	}
 	e.empty(r, now)
