@@ -36,15 +36,6 @@ var cure = []patch{
 	},
 }
 
-// trim drops half a megabyte that the linker cannot tell is dead: gjson's @pretty
-// modifier, which the filter never uses, is the only caller of encoding/json.
-var trim = patch{
-	file:        "src/encoding/json/decode.go",
-	passage:     unmarshalStart,
-	replacement: unmarshalStart + "\tif true {\n\t\tpanic(\"encoding/json is not linked\")\n\t}\n",
-	premise:     "package json\n",
-}
-
 // unlimit keeps the collector working however much time it takes. Past half, Go stops making
 // allocations help it, until its background workers or its scheduler look again. A module
 // runs neither, so the collection would never end, and the heap would grow until the VM died.
@@ -55,9 +46,7 @@ var unlimit = patch{
 	premise:     "var gcCPULimiter gcCPULimiterState",
 }
 
-var patches = append(slices.Clip(cure), trim, unlimit)
-
-const unmarshalStart = "func Unmarshal(data []byte, v any) error {\n"
+var patches = append(slices.Clip(cure), unlimit)
 
 const netpollStart = "func netpoll(delay int64) (gList, int32) {\n"
 

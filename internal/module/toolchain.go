@@ -14,14 +14,9 @@ import (
 	"github.com/llmlimit/llmlimit/internal/module/tune"
 )
 
-// inlineCallers lets small functions that make calls be inlined too, since a call is dear in wasm.
-// It changes only how the inliner counts. Go does not support this level, and the runtime does not
-// compile under it, so it covers only our packages, and their tests run the module as it is built.
-const inlineCallers = "-gcflags=github.com/llmlimit/llmlimit/...=-l=4"
-
 // buildFlags keeps the functions' names, which tune reads and then drops.
 func buildFlags() []string {
-	return []string{"-buildmode=c-shared", "-trimpath", inlineCallers, "-ldflags=-w -buildid= -X " + versionVariable + "=" + Version()}
+	return []string{"-buildmode=c-shared", "-trimpath", "-ldflags=-w -buildid= -X " + versionVariable + "=" + Version()}
 }
 
 // buildEnv overrides whatever in the caller's environment would change the
