@@ -5,6 +5,8 @@
 ENVOY ?=
 # UPSTREAM is the URL that `make run` fronts; the default is the simulated provider.
 UPSTREAM ?=
+# NAMES=1 keeps the functions' names in build/llmlimit.wasm, so that the stack of a trap can be read.
+NAMES ?=
 # Extra flags, such as E2E='-run Quota -v' or BENCH='-calls small,refused'.
 E2E ?=
 BENCH ?=
@@ -43,7 +45,7 @@ fuzz:
 	done
 
 build:
-	go run ./internal/module/build -o build/llmlimit.wasm
+	go run ./internal/module/build -o build/llmlimit.wasm $(if $(NAMES),-names)
 	go build -o build/llmlimit ./cmd/llmlimit
 
 # One package at a time, since some tests run on the real clock.

@@ -191,11 +191,14 @@ func (v *vm) fail(cause error) {
 	}
 }
 
-// explain adds the module's last words to err, and drops wazero's stack trace,
-// which has no names in a stripped module.
+// explain adds the module's last words to err. They end with wazero's stack trace,
+// unless the module has no names and the trace only numbers such as $12.
 func (v *vm) explain(err error) error {
-	if summary, _, traced := strings.Cut(err.Error(), "\nwasm stack trace"); traced {
+	if summary, stack, traced := strings.Cut(err.Error(), "\nwasm stack trace:"); traced {
 		err = errors.New(strings.TrimSuffix(summary, " (recovered by wazero)"))
+		if !strings.Contains(stack, ".$") {
+			v.log(Critical, "wasm stack trace:"+stack)
+		}
 	}
 	if len(v.lastWords) == 0 {
 		return err

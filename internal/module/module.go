@@ -27,6 +27,8 @@ type Options struct {
 	// Uncured leaves the Go runtime as it is. Such a module dies in Envoy
 	// before 1.39; it exists so that tests can prove the cure.
 	Uncured bool
+	// Names keeps the functions' names, so that the stack of a trap can be read. The code is the same.
+	Names bool
 	// Building, if set, is called before a build starts, as one takes seconds.
 	Building func()
 }
@@ -97,7 +99,7 @@ func compileSource(ctx context.Context, source fs.FS, o Options) ([]byte, error)
 // stands in for the toolchain's, so that a cached module needs no go command.
 func cacheKey(source fs.FS, o Options) (string, error) {
 	digest, err := sourceDigest(source)
-	sum := sha256.Sum256(fmt.Appendln(nil, digest, runtime.Version(), buildFlags(), buildEnv, patches, o.Uncured))
+	sum := sha256.Sum256(fmt.Appendln(nil, digest, runtime.Version(), buildFlags(), buildEnv, patches, o.Uncured, o.Names))
 	return hex.EncodeToString(sum[:16]), err
 }
 

@@ -70,8 +70,7 @@ func (t *toolchain) writeOverlay(scratch string) (string, error) {
 	for _, p := range patches {
 		cured, err := p.apply(t.GOROOT)
 		if err != nil {
-			return "", fmt.Errorf("a change that the module needs in Envoy does not fit %s of %s (%w); "+
-				"build with the Go release that go.mod names, by setting GOTOOLCHAIN", p.file, t.GOVERSION, err)
+			return "", fmt.Errorf("a change that the module needs in Envoy does not fit %s of %s (%w); %s", p.file, t.GOVERSION, err, useNamedGo)
 		}
 		replacement := filepath.Join(scratch, filepath.Base(p.file))
 		if err := os.WriteFile(replacement, cured, 0o600); err != nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/llmlimit/llmlimit/internal/module/tune"
 )
 
-// buildFlags keeps the functions' names, which tune reads and then drops.
+// buildFlags keeps the functions' names, which tune reads.
 func buildFlags() []string {
 	return []string{"-buildmode=c-shared", "-trimpath", "-ldflags=-w -buildid= -X " + versionVariable + "=" + Version()}
 }
@@ -58,11 +58,31 @@ func compile(ctx context.Context, dir, pkg string, o Options) ([]byte, error) {
 		return nil, fmt.Errorf("build %s for wasip1: %w", pkg, err)
 	}
 	wasm, err := os.ReadFile(output)
-	if err == nil {
-		wasm, _, err = tune.Module(wasm)
+	if err != nil {
+		return nil, err
 	}
-	return wasm, err
+	return tools.rewrite(wasm, o.Names)
 }
+
+// leastRewritten is a share of a module's code. The rewriter knows all but Go's assembly, which is about 1%.
+const leastRewritten = 0.95
+
+// rewrite fails on code that the rewriter does not know. The module would work, so nothing else would show that it is slower.
+func (t *toolchain) rewrite(wasm []byte, keepNames bool) ([]byte, error) {
+	tuned, err := tune.Module(wasm)
+	switch {
+	case err != nil:
+		return nil, err
+	case tuned.Share < leastRewritten:
+		return nil, fmt.Errorf("the branch rewriter (internal/module/tune) recognises only %.0f%% of the code that %s wrote, "+
+			"so the module would be slow; %s", 100*tuned.Share, t.GOVERSION, useNamedGo)
+	case keepNames:
+		return append(tuned.Wasm, tuned.Names...), nil
+	}
+	return tuned.Wasm, nil
+}
+
+const useNamedGo = "build with the Go release that go.mod names, by setting GOTOOLCHAIN"
 
 func findToolchain(ctx context.Context, dir string) (toolchain, error) {
 	var tools toolchain

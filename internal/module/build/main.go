@@ -1,6 +1,6 @@
 // Command build writes the filter, or another guest, as a module for Envoy:
 //
-//	go run ./internal/module/build -o FILE [-pkg PACKAGE] [-uncured]
+//	go run ./internal/module/build -o FILE [-pkg PACKAGE] [-names] [-uncured]
 package main
 
 import (
@@ -17,6 +17,7 @@ func main() {
 	var options module.Options
 	output := flag.String("o", filepath.Join("build", module.FileName), "the `file` to write")
 	flag.StringVar(&options.Package, "pkg", "", "a main `package` to build in place of the filter")
+	flag.BoolVar(&options.Names, "names", false, "keep the functions' names, for the stack of a trap")
 	flag.BoolVar(&options.Uncured, "uncured", false, "leave out the fix for Envoy before 1.39, to test it")
 	flag.Parse()
 	if err := build(*output, options); err != nil {

@@ -14,6 +14,7 @@ package tune
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 )
 
 const (
@@ -22,17 +23,27 @@ const (
 	hintSection, nameSection                  = "metadata.code.branch_hint", "name"
 )
 
-// Module returns a module that behaves as the given one, which Go has built, and how many
-// of its functions changed. One of any other form stays as it is. The functions' names are dropped.
-func Module(wasm []byte) (tuned []byte, changed int, err error) {
+// Result is a rewritten module.
+type Result struct {
+	// Wasm has no names for its functions. Names is the section that gives them, which may be
+	// appended to it, since every function keeps its index.
+	Wasm, Names []byte
+	// Changed counts the functions that were rewritten, and Share is their part of the original code, from 0 to 1.
+	Changed int
+	Share   float64
+}
+
+// Module returns a module that behaves as the given one, which Go has built.
+// A function of any other form stays as it is.
+func Module(wasm []byte) (Result, error) {
 	r := reader{rest: wasm}
-	tuned = append(tuned, r.take(headerSize)...)
+	tuned := Result{Wasm: slices.Clone(r.take(headerSize))}
 	var sections []section
 	var names map[int]string
 	for len(r.rest) > 0 && !r.failed {
 		s := section{r.byte(), r.take(r.number())}
 		if custom := (reader{rest: s.content}); s.id == customSection && string(custom.take(custom.number())) == nameSection {
-			names = functionNames(&custom)
+			names, tuned.Names = functionNames(&custom), s.appendTo(nil)
 		} else {
 			sections = append(sections, s)
 		}
@@ -43,20 +54,18 @@ func Module(wasm []byte) (tuned []byte, changed int, err error) {
 		switch s.id {
 		case importSection:
 			imports = content.number() // Go imports only functions
+			tuned.Wasm = s.appendTo(tuned.Wasm)
 		case codeSection:
-			var hints []byte
-			s.content, hints, changed = tuneCode(&content, imports, names)
-			if changed > 0 {
-				tuned = appendSized(append(tuned, customSection), append(appendSized(nil, []byte(hintSection)), hints...))
-			}
+			tuned.appendCode(&content, imports, names)
+		default:
+			tuned.Wasm = s.appendTo(tuned.Wasm)
 		}
 		r.failed = r.failed || content.failed
-		tuned = appendSized(append(tuned, s.id), s.content)
 	}
 	if r.failed {
-		return nil, 0, errors.New("the module is cut off")
+		return Result{}, errors.New("the module is cut off")
 	}
-	return tuned, changed, nil
+	return tuned, nil
 }
 
 type section struct {
@@ -64,24 +73,33 @@ type section struct {
 	content []byte
 }
 
-// tuneCode returns the contents of the code section and of the section of hints.
-func tuneCode(r *reader, imports int, names map[int]string) (code, hints []byte, changed int) {
+func (s section) appendTo(wasm []byte) []byte { return appendSized(append(wasm, s.id), s.content) }
+
+// appendCode rewrites the code section, and appends it after a section of hints.
+func (t *Result) appendCode(r *reader, imports int, names map[int]string) {
+	size := float64(len(r.rest))
 	var bodies [][]byte
 	callees := map[int]callee{}
 	for count := r.number(); len(bodies) < count && !r.failed; {
 		index, body := imports+len(bodies), r.take(r.number())
 		callees[index], bodies = classify(names[index], body), append(bodies, body)
 	}
-	code = appendNumber(nil, len(bodies))
+	code := appendNumber(nil, len(bodies))
+	var hints []byte
 	for i, body := range bodies {
 		if f, ok := parse(body, callees); ok {
+			t.Changed++
+			t.Share += float64(len(body)) / size
 			w := f.write(f.nest())
 			body, hints = w.code, append(appendNumber(appendNumber(hints, imports+i), w.hintCount), w.hints...)
-			changed++
 		}
 		code = appendSized(code, body)
 	}
-	return code, append(appendNumber(nil, changed), hints...), changed
+	if t.Changed > 0 {
+		content := slices.Concat(appendSized(nil, []byte(hintSection)), appendNumber(nil, t.Changed), hints)
+		t.Wasm = section{customSection, content}.appendTo(t.Wasm)
+	}
+	t.Wasm = section{codeSection, code}.appendTo(t.Wasm)
 }
 
 func appendNumber(b []byte, n int) []byte { return binary.AppendUvarint(b, uint64(n)) }

@@ -92,7 +92,8 @@ func output(t *testing.T, wasm []byte) string {
 
 func TestTunedProgramsGiveTheSameResults(t *testing.T) {
 	wasm := buildGuest(t, randomSource(rand.New(rand.NewPCG(1, 2))))
-	straight, changed, err := Module(wasm)
+	tuned, err := Module(wasm)
+	straight, changed := tuned.Wasm, tuned.Changed
 	if err != nil || changed < 1000 || len(straight) >= len(wasm) {
 		t.Fatalf("%d functions changed, and %d bytes became %d (%v)", changed, len(wasm), len(straight), err)
 	}
@@ -100,10 +101,10 @@ func TestTunedProgramsGiveTheSameResults(t *testing.T) {
 	if got := output(t, straight); got != want || strings.Count(want, "\n") != programs {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
-	if again, changed, _ := Module(straight); changed != 0 || !bytes.Equal(again, straight) {
-		t.Errorf("%d functions of another form were changed", changed)
+	if again, _ := Module(straight); again.Changed != 0 || !bytes.Equal(again.Wasm, straight) {
+		t.Errorf("%d functions of another form were changed", again.Changed)
 	}
-	if _, _, err := Module(wasm[:len(wasm)/2]); err == nil {
+	if _, err := Module(wasm[:len(wasm)/2]); err == nil {
 		t.Error("half a module was accepted")
 	}
 }
