@@ -17,6 +17,7 @@ import (
 	"github.com/tetratelabs/wazero/experimental"
 
 	"github.com/llmlimit/llmlimit/internal/module"
+	"github.com/llmlimit/llmlimit/internal/module/tune"
 )
 
 // engine is one module, compiled to machine code and linked to the host's
@@ -103,7 +104,7 @@ func compile(ctx context.Context, wasm []byte, cacheDir string) (*engine, error)
 	}
 	e := &engine{wasm: slices.Clone(wasm), runtime: wazero.NewRuntimeWithConfig(ctx, config)}
 	var err error
-	e.compiled, err = e.runtime.CompileModule(experimental.WithCompilationWorkers(ctx, runtime.GOMAXPROCS(0)), mergeData(wasm))
+	e.compiled, err = e.runtime.CompileModule(experimental.WithCompilationWorkers(ctx, runtime.GOMAXPROCS(0)), tune.MergeData(wasm))
 	if err != nil {
 		return nil, errors.Join(err, e.runtime.Close(ctx))
 	}

@@ -22,10 +22,8 @@ func (r *reader) frameAccess() (folded []byte, ok bool) {
 	if !r.accept(opLocalGet, localSP, opI32Const) {
 		return nil, false
 	}
-	constant := r.rest
-	offset := r.number()
-	const sign = 0x40
-	if r.failed || constant[len(constant)-len(r.rest)-1]&sign != 0 || !r.accept(opI32Add) {
+	offset := r.constant()
+	if r.failed || !r.accept(opI32Add) {
 		return nil, false
 	}
 	value := r.rest

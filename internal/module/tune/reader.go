@@ -66,6 +66,15 @@ func (r *reader) number() int {
 	return int(n)
 }
 
+// constant reads a signed LEB128, and fails if it is negative.
+func (r *reader) constant() int {
+	const sign = 0x40 // in the last byte
+	from := r.rest
+	n := r.number()
+	r.failed = r.failed || n < 0 || from[len(from)-len(r.rest)-1]&sign != 0
+	return n
+}
+
 // accept takes the given bytes if they come next.
 func (r *reader) accept(code ...byte) (found bool) {
 	r.rest, found = bytes.CutPrefix(r.rest, code)

@@ -1,4 +1,4 @@
-// Package tune rewrites the branches of a Go wasm module, for the engine that compiles it.
+// Package tune rewrites a Go wasm module, chiefly its branches, for the engine that compiles it.
 //
 // Go's compiler cuts each function into segments, and reaches them all through one
 // jump table, so that a goroutine can resume after any call. Every if and every
@@ -12,16 +12,11 @@
 package tune
 
 import (
-	"encoding/binary"
 	"errors"
 	"slices"
 )
 
-const (
-	headerSize                                = 8
-	customSection, importSection, codeSection = 0, 2, 10
-	hintSection, nameSection                  = "metadata.code.branch_hint", "name"
-)
+const hintSection, nameSection = "metadata.code.branch_hint", "name"
 
 // Result is a rewritten module.
 type Result struct {
@@ -40,8 +35,7 @@ func Module(wasm []byte) (Result, error) {
 	tuned := Result{Wasm: slices.Clone(r.take(headerSize))}
 	var sections []section
 	var names map[int]string
-	for len(r.rest) > 0 && !r.failed {
-		s := section{r.byte(), r.take(r.number())}
+	for _, s := range r.sections() {
 		if custom := (reader{rest: s.content}); s.id == customSection && string(custom.take(custom.number())) == nameSection {
 			names, tuned.Names = functionNames(&custom), s.appendTo(nil)
 		} else {
@@ -67,13 +61,6 @@ func Module(wasm []byte) (Result, error) {
 	}
 	return tuned, nil
 }
-
-type section struct {
-	id      byte
-	content []byte
-}
-
-func (s section) appendTo(wasm []byte) []byte { return appendSized(append(wasm, s.id), s.content) }
 
 // appendCode rewrites the code section, and appends it after a section of hints.
 func (t *Result) appendCode(r *reader, imports int, names map[int]string) {
@@ -101,7 +88,3 @@ func (t *Result) appendCode(r *reader, imports int, names map[int]string) {
 	}
 	t.Wasm = section{codeSection, code}.appendTo(t.Wasm)
 }
-
-func appendNumber(b []byte, n int) []byte { return binary.AppendUvarint(b, uint64(n)) }
-
-func appendSized(b, content []byte) []byte { return append(appendNumber(b, len(content)), content...) }
