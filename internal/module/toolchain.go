@@ -64,7 +64,7 @@ func compile(ctx context.Context, dir, pkg string, o Options) ([]byte, error) {
 	return tools.rewrite(wasm, o.Names)
 }
 
-// leastRewritten is a share of a module's code. The rewriter knows all but Go's assembly, which is about 1%.
+// leastRewritten is a share of a module's code. With Go 1.26, over 99% of the filter's is rewritten.
 const leastRewritten = 0.95
 
 // rewrite fails on code that the rewriter does not know. The module would work, so nothing else would show that it is slower.

@@ -23,8 +23,11 @@ func MergeData(wasm []byte) []byte {
 	return merged
 }
 
-// highestAddress bounds the zeros that merging writes out.
-const activeSegment, highestAddress = 0, 16 << 20
+const (
+	activeSegment = 0
+	// highestAddress bounds the zeros that merging writes out.
+	highestAddress = 16 << 20
+)
 
 // memoryImage returns what a data section puts in memory from address 0, or nil
 // unless every segment is active, at a constant address up to highestAddress.
