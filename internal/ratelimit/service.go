@@ -119,7 +119,7 @@ func (s *Service) count(now int64, domain string, descriptor []byte, added map[s
 		}
 		hits := uint64(1)
 		if addend := fields(descriptor, 3); addend != nil {
-			hits, _ = binary.Uvarint(last(addend[0], 1))
+			hits, _ = protowire.ConsumeVarint(last(addend[0], 1))
 		}
 		start, end := s.window(unit, now)
 		key := domain + "_" + unit.Name + "_" + string(last(entries[0], 2)) + "_" + strconv.FormatInt(start, 10)
