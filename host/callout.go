@@ -87,9 +87,7 @@ func (s *remoteService) exchange(c callout) (Headers, []byte, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, h := range withoutPseudo(c.headers) {
-		request.Header.Add(h[0], h[1])
-	}
+	copyHeaders(request.Header, "", c.headers)
 	response, err := s.transport.RoundTrip(request)
 	if err != nil {
 		return nil, nil, err

@@ -2,6 +2,7 @@ package host
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -100,9 +101,7 @@ func (c Config) checked() (Config, error) {
 		return c, fmt.Errorf("contention is %v, but must be from 0 to below 1", c.Contention)
 	}
 	c.Workers = max(c.Workers, 1)
-	if c.BufferLimit == 0 {
-		c.BufferLimit = defaultBufferLimit
-	}
+	c.BufferLimit = cmp.Or(c.BufferLimit, defaultBufferLimit)
 	if c.Start.IsZero() {
 		c.Start = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 	}

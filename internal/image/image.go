@@ -32,6 +32,7 @@ import (
 // Image is the filter as an image.
 type Image struct {
 	image v1.Image
+	layer []byte
 	// tag is the version as a tag, which cannot have a plus.
 	tag string
 }
@@ -62,7 +63,7 @@ func New(wasm []byte, version string) (*Image, error) {
 		return nil, err
 	}
 	image, err := mutate.AppendLayers(mutate.ConfigMediaType(mutate.MediaType(base, types.OCIManifestSchema1), types.OCIConfigJSON), layer)
-	return &Image{image, strings.ReplaceAll(version, "+", "_")}, err
+	return &Image{image, packed.Bytes(), strings.ReplaceAll(version, "+", "_")}, err
 }
 
 // Digest is that of the manifest, by which a registry knows the image.
@@ -76,9 +77,8 @@ func (i *Image) WriteTar(w io.Writer) error {
 	descriptor, descriptorErr := partial.Descriptor(i.image)
 	manifest, manifestErr := i.image.Manifest()
 	rawManifest, rawErr := i.image.RawManifest()
-	config, configErr := i.image.RawConfigFile()
-	layer, err := i.layer()
-	if err = errors.Join(err, descriptorErr, manifestErr, rawErr, configErr); err != nil {
+	config, err := i.image.RawConfigFile()
+	if err = errors.Join(err, descriptorErr, manifestErr, rawErr); err != nil {
 		return err
 	}
 	blob := func(d v1.Descriptor) string { return path.Join("blobs", d.Digest.Algorithm, d.Digest.Hex) }
@@ -96,20 +96,7 @@ func (i *Image) WriteTar(w io.Writer) error {
 		archive.File{Name: "manifest.json", Content: docker},
 		archive.File{Name: blob(*descriptor), Content: rawManifest},
 		archive.File{Name: blob(manifest.Config), Content: config},
-		archive.File{Name: blob(manifest.Layers[0]), Content: layer})
-}
-
-func (i *Image) layer() ([]byte, error) {
-	layers, err := i.image.Layers()
-	if err != nil {
-		return nil, err
-	}
-	content, err := layers[0].Compressed()
-	if err != nil {
-		return nil, err
-	}
-	defer content.Close()
-	return io.ReadAll(content)
+		archive.File{Name: blob(manifest.Layers[0]), Content: i.layer})
 }
 
 // Push sends the image to a registry, with the credentials of `docker login`, and returns a
