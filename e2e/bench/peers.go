@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -88,14 +89,11 @@ func rateLimitFilter() rig.Object {
 
 // startService starts Redis and envoyproxy/ratelimit, both on loopback, with no logging or statistics.
 func (p *proxy) startService() error {
-	var ports [4]int
-	for i := range ports {
-		var err error
-		if ports[i], err = rig.FreePort(); err != nil {
-			return err
-		}
+	redis, redisErr := rig.FreePort()
+	grpc, grpcErr := rig.FreePort()
+	if err := errors.Join(redisErr, grpcErr); err != nil {
+		return err
 	}
-	redis, grpc := ports[0], ports[1]
 	p.redis, p.clusters = rig.Loopback(redis), append(p.clusters, rig.Cluster("service", grpc, true))
 	if err := p.startHelper(exec.Command(tool("redis-server"), "--bind", "127.0.0.1", "--port", strconv.Itoa(redis), "--save", ""), redis); err != nil {
 		return err
@@ -113,7 +111,7 @@ func (p *proxy) startService() error {
 	service := exec.Command(rig.Path(".tools", "bin", "service_cmd"))
 	service.Env = []string{
 		"HOST=127.0.0.1", "GRPC_HOST=127.0.0.1", "DEBUG_HOST=127.0.0.1",
-		fmt.Sprint("GRPC_PORT=", grpc), fmt.Sprint("PORT=", ports[2]), fmt.Sprint("DEBUG_PORT=", ports[3]),
+		fmt.Sprint("GRPC_PORT=", grpc), "PORT=0", "DEBUG_PORT=0",
 		"USE_STATSD=false", "DISABLE_STATS=true", "REDIS_SOCKET_TYPE=tcp", "REDIS_URL=" + p.redis,
 		"RUNTIME_ROOT=" + p.dir, "RUNTIME_SUBDIRECTORY=rules", "RUNTIME_WATCH_ROOT=false",
 	}

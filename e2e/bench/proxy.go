@@ -1,12 +1,8 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
 	"os/exec"
 	"strings"
@@ -89,18 +85,18 @@ func (p *proxy) verify(c call) error {
 	if err != nil {
 		return err
 	}
-	status, body, err := p.send(c)
-	want := c.answer.tokens
-	if c.refusedBy == "local" && status == http.StatusOK { // that was the day's only call
-		status, body, err = p.send(c)
+	request := rig.Request{Host: c.host, Path: c.path, Header: c.headers("sk-" + c.name), Body: c.body}
+	got, want := rig.Send(p.url, request), c.answer.tokens
+	if c.refusedBy == "local" && got.Status == http.StatusOK { // that was the day's only call
+		got = rig.Send(p.url, request)
 	} else if c.refusedBy == "local" {
 		want = 0
 	}
-	sent, word := c.answer.body(), []byte("word ")
+	sent, word := string(c.answer.body()), "word "
 	// A peer may write the events anew.
-	whole := bytes.Equal(body, sent) || p.kind == peer && bytes.Count(body, word) == bytes.Count(sent, word)
-	if err != nil || status != c.status() || c.refusedBy == "" && !whole {
-		return errors.Join(fmt.Errorf("a wrong answer: %d, %.300q", status, body), err)
+	whole := got.Body == sent || p.kind == peer && strings.Count(got.Body, word) == strings.Count(sent, word)
+	if got.Err != nil || got.Status != c.status() || c.refusedBy == "" && !whole {
+		return errors.Join(fmt.Errorf("a wrong answer: %d, %.300q", got.Status, got.Body), got.Err)
 	}
 	if p.kind == reference || p.stat == nil || c.refusedBy == "upstream" {
 		return nil
@@ -110,22 +106,6 @@ func (p *proxy) verify(c call) error {
 		return fmt.Errorf("the call was counted as %d tokens, not %d", after-before, want)
 	}
 	return err
-}
-
-func (p *proxy) send(c call) (status int, body []byte, err error) {
-	conn, err := net.Dial("tcp", strings.TrimPrefix(p.url, "http://"))
-	if err != nil {
-		return 0, nil, err
-	}
-	defer conn.Close()
-	fmt.Fprint(conn, rig.Raw(c.host, c.path, c.headers("sk-"+c.name), c.body))
-	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	if err != nil {
-		return 0, nil, err
-	}
-	defer response.Body.Close()
-	body, err = io.ReadAll(response.Body)
-	return response.StatusCode, body, err
 }
 
 // counted returns the tokens that the setup has counted.

@@ -102,6 +102,13 @@ func (c *Client) Send(ctx context.Context, r Request) Reply {
 	return Read(response)
 }
 
+var plainTransport = &http.Transport{DisableCompression: true}
+
+// Send makes one HTTP/1.1 call for a caller that has no test, and so no Client.
+func Send(url string, r Request) Reply {
+	return (&Client{URL: url, http1: plainTransport}).Send(context.Background(), r)
+}
+
 // Read reads the rest of a response, and closes it.
 func Read(response *http.Response) Reply {
 	defer response.Body.Close()

@@ -1,9 +1,7 @@
 package rig
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -11,6 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // Binary is an Envoy program.
@@ -79,20 +79,11 @@ func (b Binary) Start(dir string, bootstrap Object, workers int) (*Envoy, error)
 func (e *Envoy) Admin(path string) (string, error) { return e.admin(http.MethodGet, path) }
 
 func (e *Envoy) admin(method, path string) (string, error) {
-	request, err := http.NewRequest(method, "http://"+e.adminAddress+path, nil)
-	if err != nil {
-		return "", err
+	reply := Send("http://"+e.adminAddress, Request{Method: method, Host: e.adminAddress, Path: path})
+	if reply.Err == nil && reply.Status != http.StatusOK {
+		return reply.Body, fmt.Errorf("admin %s: status %d", path, reply.Status)
 	}
-	response, err := (&http.Client{Timeout: patience}).Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("admin %s: %s", path, response.Status)
-	}
-	return string(body), err
+	return reply.Body, reply.Err
 }
 
 // Stat returns the sum of the counters and gauges whose names match a regular expression.
@@ -110,24 +101,8 @@ func (e *Envoy) Stat(pattern string) (int, error) {
 func (e *Envoy) URL(listener string) (string, error) {
 	port := 0
 	err := e.await("add listener "+listener, func() bool {
-		var list struct {
-			Listeners []struct {
-				Name    string
-				Address struct {
-					Socket struct {
-						Port int `json:"port_value"`
-					} `json:"socket_address"`
-				} `json:"local_address"`
-			} `json:"listener_statuses"`
-		}
-		if page, err := e.Admin("/listeners?format=json"); err != nil || json.Unmarshal([]byte(page), &list) != nil {
-			return false
-		}
-		for _, l := range list.Listeners {
-			if l.Name == listener {
-				port = l.Address.Socket.Port
-			}
-		}
+		page, _ := e.Admin("/listeners?format=json")
+		port = int(gjson.Get(page, `listener_statuses.#(name=="`+listener+`").local_address.socket_address.port_value`).Int())
 		return port != 0
 	})
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/llmlimit/llmlimit/e2e/rig"
+	"github.com/llmlimit/llmlimit/host"
 )
 
 // The models that exchanges ask for. A test's configuration gives the last two their meaning.
@@ -33,15 +34,12 @@ type Message struct {
 }
 
 // pieces cuts up the body, or only its first half.
-func (m *Message) pieces(half bool) (all []string) {
+func (m *Message) pieces(half bool) []string {
 	body := m.Body
 	if half {
 		body = body[:len(body)/2]
 	}
-	for size := len(body)/m.Pieces + 1; body != ""; body = body[min(size, len(body)):] {
-		all = append(all, body[:min(size, len(body))])
-	}
-	return all
+	return host.Split(body, len(body)/m.Pieces+1)
 }
 
 // Ending is how an exchange ends.

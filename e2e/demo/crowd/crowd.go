@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/llmlimit/llmlimit/e2e/sdk"
 	"github.com/llmlimit/llmlimit/internal/provider"
 )
@@ -47,7 +49,8 @@ func (l *Lane) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func Run(ctx context.Context, gap, limit time.Duration, lanes ...*Lane) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var gather, drivers sync.WaitGroup
+	drivers, ctx := errgroup.WithContext(ctx)
+	var gather sync.WaitGroup
 	var relays []*relay
 	calls, byLanguage := map[string][]sdk.Call{}, map[string][]*Lane{}
 	for _, l := range lanes {
@@ -60,14 +63,8 @@ func Run(ctx context.Context, gap, limit time.Duration, lanes ...*Lane) error {
 		relays, byLanguage[language] = append(relays, s), append(byLanguage[language], l)
 		calls[language] = append(calls[language], l.calls(front.URL)...)
 	}
-	failures := make(chan error, len(calls))
 	for language, group := range byLanguage {
-		drivers.Go(func() {
-			if err := drive(ctx, calls[language], group); err != nil {
-				failures <- err
-				cancel()
-			}
-		})
+		drivers.Go(func() error { return drive(ctx, calls[language], group) })
 	}
 	gathered := make(chan struct{})
 	go func() {
@@ -82,9 +79,7 @@ func Run(ctx context.Context, gap, limit time.Duration, lanes ...*Lane) error {
 	for i, s := range relays {
 		s.start(first.Add(gap * time.Duration(i)))
 	}
-	drivers.Wait()
-	close(failures)
-	if err := <-failures; err != nil || complete {
+	if err := drivers.Wait(); err != nil || complete {
 		return err
 	}
 	return errors.New("stopped before the SDKs had made all their calls")
