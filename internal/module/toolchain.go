@@ -14,14 +14,9 @@ import (
 	"github.com/llmlimit/llmlimit/internal/module/tune"
 )
 
-// inlineCallers lets small functions that make calls be inlined too, since a call is dear in wasm.
-// It changes only how the inliner counts. Go does not support this level, and the runtime does not
-// compile under it, so it covers only our packages, and their tests run the module as it is built.
-const inlineCallers = "-gcflags=github.com/llmlimit/llmlimit/...=-l=4"
-
-// buildFlags keeps the functions' names, which tune reads and then drops.
+// buildFlags keeps the functions' names, which tune reads.
 func buildFlags() []string {
-	return []string{"-buildmode=c-shared", "-trimpath", inlineCallers, "-ldflags=-w -buildid= -X " + versionVariable + "=" + Version()}
+	return []string{"-buildmode=c-shared", "-trimpath", "-ldflags=-w -buildid= -X " + versionVariable + "=" + Version()}
 }
 
 // buildEnv overrides whatever in the caller's environment would change the
@@ -63,11 +58,31 @@ func compile(ctx context.Context, dir, pkg string, o Options) ([]byte, error) {
 		return nil, fmt.Errorf("build %s for wasip1: %w", pkg, err)
 	}
 	wasm, err := os.ReadFile(output)
-	if err == nil {
-		wasm, _, err = tune.Module(wasm)
+	if err != nil {
+		return nil, err
 	}
-	return wasm, err
+	return tools.rewrite(wasm, o.Names)
 }
+
+// leastRewritten is a share of a module's code. With Go 1.26, over 99% of the filter's is rewritten.
+const leastRewritten = 0.95
+
+// rewrite fails on code that the rewriter does not know. The module would work, so nothing else would show that it is slower.
+func (t *toolchain) rewrite(wasm []byte, keepNames bool) ([]byte, error) {
+	tuned, err := tune.Module(wasm)
+	switch {
+	case err != nil:
+		return nil, err
+	case tuned.Share < leastRewritten:
+		return nil, fmt.Errorf("the branch rewriter (internal/module/tune) recognises only %.0f%% of the code that %s wrote, "+
+			"so the module would be slow; %s", 100*tuned.Share, t.GOVERSION, useNamedGo)
+	case keepNames:
+		return append(tuned.Wasm, tuned.Names...), nil
+	}
+	return tuned.Wasm, nil
+}
+
+const useNamedGo = "build with the Go release that go.mod names, by setting GOTOOLCHAIN"
 
 func findToolchain(ctx context.Context, dir string) (toolchain, error) {
 	var tools toolchain
