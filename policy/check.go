@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
@@ -16,7 +17,7 @@ type mention struct {
 	offset      int
 }
 
-func (n node) mention(name string) mention { return mention{name, n.field, n.offset} }
+func mentionAt(n node, name string) mention { return mention{name, n.Field, n.Offset} }
 
 func (m mention) fail(reason string) error {
 	return &ConfigError{Field: m.field, Reason: reason, Offset: m.offset}
@@ -50,7 +51,7 @@ func (e *Engine) checkProviders(mentions []mention) error {
 		var pattern patterns
 		pattern.add(m.name)
 		if !slices.ContainsFunc(known, pattern.match) {
-			return m.fail("the policy knows no provider " + quote(m.name) + Suggest(m.name, known))
+			return m.fail("the policy knows no provider " + document.Quote(m.name) + document.Suggest(m.name, known))
 		}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
@@ -17,6 +18,16 @@ const (
 	MaxConfigSize = 16 << 20
 	maxLimits     = 10_000
 	maxDepth      = 32
+)
+
+const day, month = document.Day, document.Month
+
+// ConfigError says which field of a configuration is wrong, and why.
+type ConfigError = document.Error
+
+type (
+	node   = document.Node
+	fields = document.Fields
 )
 
 // Config is the plugin's checked configuration. docs/configuration.md describes every key.
@@ -51,6 +62,8 @@ type Config struct {
 	// data is the canonical form that Rego sees as data.config.
 	data map[string]any
 	pins []mention
+	// keepsOverrides puts overrides in data. There can be 100,000, which Rego has no use for.
+	keepsOverrides bool
 }
 
 // Role is an instance's part in its install.
@@ -121,23 +134,32 @@ func ParseConfig(json []byte) (*Config, error) {
 	if reason := syntaxProblem(text); reason != "" {
 		return nil, &ConfigError{Reason: reason}
 	}
-	document, err := readDocument(text, false, c.read)
-	if err != nil {
+	if err := c.readText(text); err != nil {
 		return nil, err
 	}
-	c.text = text
-	c.data, _ = document.(map[string]any)
 	return c, nil
+}
+
+func (c *Config) readText(text string) error {
+	canonical, err := document.Read(text, c.read)
+	if err != nil {
+		return err
+	}
+	c.text, c.data = text, canonical.(map[string]any)
+	delete(c.data, "policy")
+	if c.data["limits"] == nil {
+		delete(c.data, "limits")
+	}
+	return nil
 }
 
 // Document returns the keys that were given, in canonical form and without the
 // plan. Its values are maps, slices, strings, booleans, numbers and Durations.
 func (c *Config) Document() map[string]any {
-	canonical, _ := readDocument(c.text, true, defaultConfig().read)
-	if document, ok := canonical.(map[string]any); ok {
-		return document
-	}
-	return map[string]any{} // the text was empty
+	whole := defaultConfig()
+	whole.keepsOverrides = true
+	_ = whole.readText(c.text) // it fails only for an empty text, which has no keys
+	return whole.data
 }
 
 const regoAdvice = "this is Rego source, which the module cannot compile: run `llmlimit config --policy DIR` and use its output"
@@ -166,112 +188,112 @@ func syntaxProblem(text string) string {
 }
 
 func (c *Config) read(n node) {
-	if looksLikeRego(n.value.Str) { // YAML takes most Rego for one string
-		n.fail(regoAdvice)
+	if looksLikeRego(n.Value.Str) { // YAML takes most Rego for one string
+		n.Fail(regoAdvice)
 	}
 	var limits node
-	n.object(fields{
-		"name":          func(n node) { c.Name = n.text(safeName) },
-		"role":          func(n node) { c.Role = Role(n.choice("alone", "holder", "reader")) },
-		"shadow":        func(n node) { c.Shadow = n.boolean() },
-		"hints":         func(n node) { c.Hints = n.boolean() },
+	n.Object(fields{
+		"name":          func(n node) { c.Name = n.Text(safeName) },
+		"role":          func(n node) { c.Role = Role(n.Choice("alone", "holder", "reader")) },
+		"shadow":        func(n node) { c.Shadow = n.Bool() },
+		"hints":         func(n node) { c.Hints = n.Bool() },
 		"tenant":        c.readTenant,
 		"limits":        func(n node) { limits = n },
 		"provider":      func(n node) { c.Provider = c.readPin(n) },
 		"hosts":         c.readHosts,
 		"host_aliases":  c.readHostAliases,
-		"errors":        func(n node) { c.RewriteErrors = n.choice("pass", "openai") == 1 },
-		"stream_errors": func(n node) { c.StreamErrors = n.choice("pass", "status") == 1 },
+		"errors":        func(n node) { c.RewriteErrors = n.Choice("pass", "openai") == 1 },
+		"stream_errors": func(n node) { c.StreamErrors = n.Choice("pass", "status") == 1 },
 		"pacing":        c.Pacing.read,
 		"retry":         c.Retry.read,
 		"queue":         c.Queue.read,
 		"fleet":         c.Fleet.read,
 		"prices":        c.Prices.read,
-		"capacity":      func(n node) { c.Capacity = int(n.count(1, 10_000_000)) },
+		"capacity":      func(n node) { c.Capacity = int(n.Count(1, 10_000_000)) },
 		"policy":        c.readPlan,
 	})
 	// Limits come last, since they are checked against the other keys. A bare
 	// "limits:" is what remains when each has been commented out.
-	if limits.given() && limits.value.Type != gjson.Null {
+	if !limits.IsNull() {
 		c.readLimits(limits)
 	}
 }
 
 func (c *Config) readTenant(n node) {
-	c.Tenant = n.selector()
+	c.Tenant = readSelector(n)
 	if c.Tenant.Kind == SelectTenant || !c.Tenant.namesCaller() {
-		n.fail("%s does not say who is calling: use key, header:NAME, claim:NAME, principal or namespace", c.Tenant)
+		n.Fail("%s does not say who is calling: use key, header:NAME, claim:NAME, principal or namespace", c.Tenant)
 	}
 }
 
 func (c *Config) readLimits(n node) {
 	names := map[string]bool{}
-	n.list(func(item node) {
+	n.List(func(item node) {
 		l := readLimit(item, c)
 		name := strings.ToLower(l.Name)
 		if names[name] {
-			item.fail("another limit is already named %s", quote(l.Name))
+			item.Fail("another limit is already named %s", document.Quote(l.Name))
 		}
 		names[name] = true
 		c.Limits = append(c.Limits, l)
 		if len(c.Limits) > maxLimits {
-			n.fail("there are more than %d limits", maxLimits)
+			n.Fail("there are more than %d limits", maxLimits)
 		}
 	})
 }
 
 func (c *Config) readHosts(n node) {
 	c.Hosts = map[string]string{}
-	n.entries(cleanKey(hostPattern), func(host string, value node) { c.Hosts[host] = c.readPin(value) })
+	n.Entries(hostPattern, func(host string, value node) { c.Hosts[host] = c.readPin(value) })
 }
 
 func (c *Config) readPin(n node) string {
-	name := n.text(providerName)
+	name := n.Text(providerName)
 	if name != noProvider {
-		c.pins = append(c.pins, n.mention(name))
+		c.pins = append(c.pins, mentionAt(n, name))
 	}
 	return name
 }
 
 func (c *Config) readPlan(n node) {
-	n.accepts(scalarKind{kind: "string"})
+	n.Accepts(document.ScalarKind{Kind: "string"})
 	const advice = "expected the compiled plan that `llmlimit config --policy DIR` prints"
-	if looksLikeRego(n.value.String()) {
-		n.fail(regoAdvice)
+	if looksLikeRego(n.Value.String()) {
+		n.Fail(regoAdvice)
 	}
 	// YAML may have folded the long line.
-	plan, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(n.value.Str), ""))
+	plan, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(n.Value.Str), ""))
 	if err != nil || len(plan) == 0 {
-		n.fail("%s; this is not base64, or is cut short", advice)
+		n.Fail("%s; this is not base64, or is cut short", advice)
 	}
 	c.Plan = plan
 }
 
 func (p *Pacing) read(n node) {
-	if !n.value.IsObject() {
-		p.Enabled = n.boolean()
+	if !n.Value.IsObject() {
+		p.Enabled = n.Bool()
 		return
 	}
-	n.object(fields{
-		"max_hold": func(n node) { p.MaxHold = n.duration(0, maxWait) },
-		"account":  func(n node) { p.Account = n.selectors() },
+	n.Object(fields{
+		"max_hold": func(n node) { p.MaxHold = n.Duration(0, maxWait) },
+		"account":  func(n node) { p.Account = readSelectors(n) },
 	})
 }
 
 func (r *Retry) read(n node) {
 	r.Attempts = -1
-	n.object(fields{
-		"attempts": func(n node) { r.Attempts = int(n.count(0, 10)) },
-		"budget":   func(n node) { r.Budget = n.ratio(0, 10) },
+	n.Object(fields{
+		"attempts": func(n node) { r.Attempts = int(n.Count(0, 10)) },
+		"budget":   func(n node) { r.Budget = n.Ratio(0, 10) },
 	})
 	if r.Attempts < 0 {
-		n.fail("needs attempts, as in {attempts: 2}")
+		n.Fail("needs attempts, as in {attempts: 2}")
 	}
 }
 
 func (q *Queue) read(n node) {
-	n.object(fields{
-		"calls": func(n node) { q.Calls = int(n.count(0, 1_000_000)) },
-		"bytes": func(n node) { q.Bytes = n.integer(sizeSuffixes, 0, 1<<40) },
+	n.Object(fields{
+		"calls": func(n node) { q.Calls = int(n.Count(0, 1_000_000)) },
+		"bytes": func(n node) { q.Bytes = n.Size(0, 1<<40) },
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/eval"
 	"github.com/llmlimit/llmlimit/internal/wire"
 )
@@ -20,8 +21,8 @@ const (
 // It takes the canonical form that wire.Credential gives.
 func Digest(credential string) string {
 	sum := sha256.Sum256([]byte(credential))
-	var text [len(digestPrefix) + digestDigits]byte
-	hex.Encode(text[copy(text[:], digestPrefix):], sum[:digestDigits/2])
+	var text [len(document.DigestPrefix) + digestDigits]byte
+	hex.Encode(text[copy(text[:], document.DigestPrefix):], sum[:digestDigits/2])
 	return string(text[:])
 }
 

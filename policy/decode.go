@@ -4,6 +4,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/eval"
 	"github.com/llmlimit/llmlimit/internal/wire"
 )
@@ -105,7 +106,7 @@ func decodeCustomLimits(d decoder) []*Limit {
 		// Usage is kept by name, so two limits with one name would share their buckets.
 		name := strings.ToLower(l.Name)
 		if names[name] || d.engine.plainNames[name] {
-			d.fail("another limit is already named %s", quote(l.Name))
+			d.fail("another limit is already named %s", document.Quote(l.Name))
 		}
 		limits, names[name] = append(limits, l), true
 	}
@@ -121,7 +122,7 @@ func decodeLimit(d decoder) *Limit {
 	if ok {
 		return l
 	}
-	_, err := readDocument(json, false, func(n node) { l = readLimit(n, d.engine.config) })
+	_, err := document.Read(json, func(n node) { l = readLimit(n, d.engine.config) })
 	if err != nil {
 		d.fail("%v", err)
 		return nil

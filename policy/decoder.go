@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
@@ -84,8 +85,8 @@ func (d decoder) text() string {
 // label reads text that goes into headers and metrics.
 func (d decoder) label() string {
 	text := d.text()
-	if text != "" && !isSafeName(text) {
-		d.fail(`expected at most %d ASCII letters, digits, "-", "_" or "."`, maxNameLength)
+	if text != "" && !document.IsSafeName(text) {
+		d.fail(`expected at most %d ASCII letters, digits, "-", "_" or "."`, document.MaxNameLength)
 	}
 	return text
 }

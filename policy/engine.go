@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/eval"
 	"github.com/llmlimit/llmlimit/internal/eval/bytecode"
 	"github.com/llmlimit/llmlimit/internal/wire"
@@ -160,7 +161,7 @@ func toValue(v any) eval.Value {
 		return eval.Int(v)
 	case float64:
 		return eval.Float(v)
-	case Duration:
+	case document.Duration:
 		return eval.Int(time.Duration(v).Milliseconds())
 	}
 	return eval.Value{}
@@ -169,13 +170,13 @@ func toValue(v any) eval.Value {
 // PolicyHash identifies the policy and the configuration, in 12 hex digits. It
 // leaves out the role, so that the two instances of one install agree.
 func (e *Engine) PolicyHash() string {
-	document := maps.Clone(e.config.data)
-	delete(document, "role")
+	settings := maps.Clone(e.config.data)
+	delete(settings, "role")
 	plan := e.config.Plan
 	if plan == nil {
 		plan = builtinPlan
 	}
-	text := append(eval.ToJSON(toValue(document)), plan...)
+	text := append(eval.ToJSON(toValue(settings)), plan...)
 	for _, l := range e.config.Limits {
 		text = binary.BigEndian.AppendUint64(text, l.overridesSum)
 	}

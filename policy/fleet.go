@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/llmlimit/llmlimit/internal/document"
 )
 
 // Fleet names the rate limit service through which limits hold across replicas.
@@ -24,14 +26,14 @@ func (f *Fleet) Enabled() bool { return f.Cluster != "" }
 
 func (f *Fleet) read(n node) {
 	f.Timeout = 500 * time.Millisecond
-	n.object(fields{
-		"cluster":    func(n node) { f.Cluster = n.text(clusterName) },
-		"authority":  func(n node) { f.Authority = n.text(authorityName) },
-		"timeout":    func(n node) { f.Timeout = n.duration(10*time.Millisecond, 10*time.Second) },
-		"on_failure": func(n node) { f.Refuse = n.choice("continue", "refuse") == 1 },
+	n.Object(fields{
+		"cluster":    func(n node) { f.Cluster = n.Text(clusterName) },
+		"authority":  func(n node) { f.Authority = n.Text(authorityName) },
+		"timeout":    func(n node) { f.Timeout = n.Duration(10*time.Millisecond, 10*time.Second) },
+		"on_failure": func(n node) { f.Refuse = n.Choice("continue", "refuse") == 1 },
 	})
 	if f.Cluster == "" {
-		n.fail("needs the Envoy cluster of a rate limit service, as in {cluster: ratelimit}")
+		n.Fail("needs the Envoy cluster of a rate limit service, as in {cluster: ratelimit}")
 	}
 	if f.Authority == "" {
 		// Istio's clusters are named outbound|PORT|SUBSET|HOST.
@@ -52,7 +54,7 @@ func clusterName(text string) (string, error) {
 }
 
 func authorityName(text string) (string, error) {
-	if !isWord(text, "-_.:") {
+	if !document.IsWord(text, "-_.:") {
 		return "", errors.New("must be a host name, with or without a port")
 	}
 	return text, nil
@@ -71,18 +73,18 @@ func (l *Limit) checkScope(n node, scope int, c *Config) {
 	const local = "%s is counted in each proxy, not across the fleet: put it in a limit with `scope: proxy`"
 	switch budget := l.HasBudget(); {
 	case budget && !c.Fleet.Enabled():
-		n.fail("a budget must outlive a restart, so it needs a `fleet` section")
+		n.Fail("a budget must outlive a restart, so it needs a `fleet` section")
 	case budget && l.ProxyScope:
-		n.fail("a budget must outlive a restart, so it cannot have `scope: proxy`")
+		n.Fail("a budget must outlive a restart, so it cannot have `scope: proxy`")
 	case budget && c.Prices.empty():
-		n.fail("a budget needs `prices`, as in {gpt-4o: {input: 2.5, output: 10}}")
+		n.Fail("a budget needs `prices`, as in {gpt-4o: {input: 2.5, output: 10}}")
 	case scope == scopeFleet && !c.Fleet.Enabled():
-		n.fail("`scope: fleet` needs a `fleet` section")
+		n.Fail("`scope: fleet` needs a `fleet` section")
 	case l.ProxyScope || !c.Fleet.Enabled():
 	case l.has(UnitConcurrency):
-		n.fail(local, "concurrency")
+		n.Fail(local, "concurrency")
 	case l.shares != nil:
-		n.fail(local, "a limit with shares")
+		n.Fail(local, "a limit with shares")
 	}
 }
 

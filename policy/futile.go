@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
@@ -14,7 +15,7 @@ import (
 // notePattern remembers the limit's first pattern that can never fit.
 func (l *Limit) notePattern(pattern string, at node, whyNever func(string) string) {
 	if reason := whyNever(pattern); reason != "" && l.futile == nil {
-		l.futile = at.mention(pattern).fail(quote(pattern) + " can never fit: " + reason)
+		l.futile = mentionAt(at, pattern).fail(document.Quote(pattern) + " can never fit: " + reason)
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/llmlimit/llmlimit/internal/document"
 )
 
 const (
@@ -56,29 +58,29 @@ func readLimit(n node, c *Config) *Limit {
 	var overrides, shares node
 	scope := scopeUnstated
 	known := meters.fields()
-	known["name"] = func(n node) { l.Name = n.text(safeName) }
+	known["name"] = func(n node) { l.Name = n.Text(safeName) }
 	known["match"] = l.readMatch
-	known["per"] = func(n node) { l.Per = n.selectors() }
-	known["count"] = func(n node) { l.Count = Count(n.choice(countNames[:]...)) }
-	known["reserve"] = func(n node) { l.ReservesMax = n.choice("learned", "max") == 1 }
-	known["max_wait"] = func(n node) { l.MaxWait = n.duration(0, maxWait) }
-	known["shadow"] = func(n node) { l.Shadow = n.boolean() }
-	known["scope"] = func(n node) { scope = n.choice("fleet", "proxy") }
+	known["per"] = func(n node) { l.Per = readSelectors(n) }
+	known["count"] = func(n node) { l.Count = Count(n.Choice(countNames[:]...)) }
+	known["reserve"] = func(n node) { l.ReservesMax = n.Choice("learned", "max") == 1 }
+	known["max_wait"] = func(n node) { l.MaxWait = n.Duration(0, maxWait) }
+	known["shadow"] = func(n node) { l.Shadow = n.Bool() }
+	known["scope"] = func(n node) { scope = n.Choice("fleet", "proxy") }
 	known["overrides"] = func(n node) { overrides = n }
 	known["shares"] = func(n node) { shares = n }
-	n.object(known)
+	n.Object(known)
 
 	if l.Name == "" {
-		n.fail("a limit needs a name, under which its usage is kept")
+		n.Fail("a limit needs a name, under which its usage is kept")
 	}
 	if len(meters.meters) == 0 {
-		n.fail("the limit %s has no meter: give it rpm, tpm, concurrency or another", quote(l.Name))
+		n.Fail("the limit %s has no meter: give it rpm, tpm, concurrency or another", document.Quote(l.Name))
 	}
 	l.Meters = meters.finish(meters.meters)
-	if overrides.given() {
-		l.readOverrides(overrides, c.Tenant)
+	if overrides.Given() {
+		l.readOverrides(overrides, c)
 	}
-	if shares.given() {
+	if shares.Given() {
 		l.readShares(shares, c.Tenant)
 	}
 	l.checkScope(n, scope, c)
@@ -101,31 +103,31 @@ func callerName(text string) (string, error) {
 	return name, err
 }
 
-func (l *Limit) readOverrides(n node, tenant Selector) {
+func (l *Limit) readOverrides(n node, c *Config) {
 	l.byTenant, l.byKey = map[string][]Meter{}, map[string][]Meter{}
 	var changes meterReader
 	known := changes.fields()
-	n.entries(cleanKey(callerName), func(name string, value node) {
+	n.Entries(callerName, func(name string, value node) {
 		changes = meterReader{meters: changes.meters[:0]}
-		value.object(known)
+		value.Object(known)
 		meters := l.override(value, &changes)
 		l.overridesSum += checksum(name, meters)
-		if !n.whole {
-			value.keep(nil)
+		if !c.keepsOverrides {
+			value.Keep(nil)
 		}
 		switch {
-		case isDigest(name) && !l.isPer(Selector{Kind: SelectKey}, tenant):
-			value.fail("this key shares its bucket with other keys, so it cannot have its own figures: add key to per")
+		case document.IsDigest(name) && !l.isPer(Selector{Kind: SelectKey}, c.Tenant):
+			value.Fail("this key shares its bucket with other keys, so it cannot have its own figures: add key to per")
 		case !slices.ContainsFunc(l.Per, Selector.namesCaller):
-			value.fail("tenants share this limit's buckets, so none can have its own figures: add tenant to per, or use shares")
-		case isDigest(name):
+			value.Fail("tenants share this limit's buckets, so none can have its own figures: add tenant to per, or use shares")
+		case document.IsDigest(name):
 			l.byKey[name] = meters
 		default:
 			l.byTenant[l.noteTenant(name, value)] = meters
 		}
 	})
-	if !n.whole {
-		n.keep(nil)
+	if !c.keepsOverrides {
+		n.Keep(nil)
 	}
 }
 
@@ -141,14 +143,14 @@ func checksum(name string, meters []Meter) uint64 {
 
 // override returns the limit's meters with the changes made.
 func (l *Limit) override(n node, changes *meterReader) []Meter {
-	if len(changes.meters) == 0 && !changes.burst.given() {
-		n.fail("overrides nothing: give a meter its figure")
+	if len(changes.meters) == 0 && !changes.burst.Given() {
+		n.Fail("overrides nothing: give a meter its figure")
 	}
 	meters := slices.Clone(l.Meters)
 	for _, change := range changes.meters {
 		i := findMeter(meters, change.Name)
 		if i < 0 {
-			n.fail("the limit has no %s to override: add one, or write another limit with a match", change.Name)
+			n.Fail("the limit has no %s to override: add one, or write another limit with a match", change.Name)
 			break
 		}
 		meters[i].Amount = change.Amount
@@ -161,19 +163,19 @@ func (l *Limit) override(n node, changes *meterReader) []Meter {
 
 func (l *Limit) readShares(n node, tenant Selector) {
 	if l.isPer(tenant, tenant) {
-		n.fail("shares divide a bucket among tenants, but this limit gives each tenant its own: set per to [] or [model]")
+		n.Fail("shares divide a bucket among tenants, but this limit gives each tenant its own: set per to [] or [model]")
 	}
 	l.shares = map[string]float64{}
-	n.entries(cleanKey(func(text string) (string, error) {
+	n.Entries(func(text string) (string, error) {
 		if text == otherTenants {
 			return text, nil
 		}
 		return callerName(text)
-	}), func(name string, value node) {
-		l.shares[l.noteTenant(name, value)] = value.ratio(1/maxShare, maxShare)
+	}, func(name string, value node) {
+		l.shares[l.noteTenant(name, value)] = value.Ratio(1/maxShare, maxShare)
 	})
 	if len(l.shares) == 0 {
-		n.fail("names no tenant")
+		n.Fail("names no tenant")
 	}
 	if _, ok := l.shares[otherTenants]; !ok {
 		l.shares[otherTenants] = 1

@@ -5,13 +5,11 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
-const (
-	digestPrefix = "sha256:"
-	digestDigits = 16
-)
+const digestDigits = 16
 
 const digestAdvice = "print a key's digest with `llmlimit key`, and use that"
 
@@ -69,12 +67,12 @@ func matchGlob(parts []string, text string) bool {
 	return ok && strings.HasSuffix(text, parts[len(parts)-1])
 }
 
-// each reads one glob or a list of them.
-func (n node) each(clean func(string) (string, error), use func(glob string, at node)) {
-	if n.value.IsArray() && !n.value.Get("0").Exists() {
-		n.fail("an empty list matches nothing")
+// eachGlob reads one glob or a list of them.
+func eachGlob(n node, clean func(string) (string, error), use func(glob string, at node)) {
+	if n.Value.IsArray() && !n.Value.Get("0").Exists() {
+		n.Fail("an empty list matches nothing")
 	}
-	n.list(func(item node) { use(item.text(clean), item) })
+	n.List(func(item node) { use(item.Text(clean), item) })
 }
 
 // readMatch keeps the patterns that Go checks. Rego finds the others in the canonical document.
@@ -83,23 +81,23 @@ func (l *Limit) readMatch(n node) {
 		l.regoPatterns++
 		l.notePattern(glob, at, whyNeverFits)
 	}
-	n.object(fields{
+	n.Object(fields{
 		"tenant":   l.readTenants,
 		"key":      func(n node) { l.keys = l.readPatterns(n, keyPattern, whyNeverFits) },
 		"path":     func(n node) { l.paths = l.readPatterns(n, pathPattern, whyNeverFitsPath) },
 		"provider": l.readProviders,
 		"model":    l.readModels,
-		"route":    func(n node) { n.each(anyPattern, forRego) },
-		"host":     func(n node) { n.each(hostPattern, forRego) },
+		"route":    func(n node) { eachGlob(n, anyPattern, forRego) },
+		"host":     func(n node) { eachGlob(n, hostPattern, forRego) },
 		"headers": func(n node) {
-			n.entries(cleanKey(headerName), func(_ string, value node) { l.readHeaderPatterns(value) })
+			n.Entries(headerName, func(_ string, value node) { l.readHeaderPatterns(value) })
 		},
 	})
 }
 
 func (l *Limit) readPatterns(n node, clean func(string) (string, error), whyNever func(string) string) *patterns {
 	p := &patterns{}
-	n.each(clean, func(glob string, at node) {
+	eachGlob(n, clean, func(glob string, at node) {
 		p.add(glob)
 		l.notePattern(glob, at, whyNever)
 	})
@@ -110,7 +108,7 @@ func (l *Limit) readPatterns(n node, clean func(string) (string, error), whyNeve
 func (l *Limit) readHeaderPatterns(n node) {
 	var last string
 	allExclude := true
-	n.each(anyPattern, func(glob string, _ node) {
+	eachGlob(n, anyPattern, func(glob string, _ node) {
 		l.regoPatterns++
 		last, allExclude = glob, allExclude && whyNeverFits(glob) != ""
 	})
@@ -121,14 +119,14 @@ func (l *Limit) readHeaderPatterns(n node) {
 
 func (l *Limit) readTenants(n node) {
 	l.tenants = &patterns{}
-	n.each(tenantName, func(name string, at node) {
+	eachGlob(n, tenantName, func(name string, at node) {
 		l.tenants.add(l.noteTenant(name, at))
 		l.notePattern(name, at, whyNeverFits)
 	})
 }
 
 func (l *Limit) readModels(n node) {
-	n.each(modelPattern, func(glob string, at node) {
+	eachGlob(n, modelPattern, func(glob string, at node) {
 		l.regoPatterns++
 		l.namesLongModels = l.namesLongModels || strings.HasPrefix(glob, modelsFolder)
 		l.notePattern(glob, at, whyNeverFitsModel)
@@ -136,8 +134,8 @@ func (l *Limit) readModels(n node) {
 }
 
 func (l *Limit) readProviders(n node) {
-	n.each(anyPattern, func(name string, at node) {
-		l.providers = append(l.providers, at.mention(name))
+	eachGlob(n, anyPattern, func(name string, at node) {
+		l.providers = append(l.providers, mentionAt(at, name))
 		l.notePattern(name, at, whyNeverFits)
 	})
 	l.regoPatterns += len(l.providers)
@@ -146,15 +144,10 @@ func (l *Limit) readProviders(n node) {
 // noteTenant remembers that the limit names a tenant otherwise than by a digest.
 // It returns the name without any literalPrefix.
 func (l *Limit) noteTenant(name string, at node) string {
-	if l.namedTenant.name == "" && !isDigest(name) && name != "*" {
-		l.namedTenant = at.mention(name)
+	if l.namedTenant.name == "" && !document.IsDigest(name) && name != "*" {
+		l.namedTenant = mentionAt(at, name)
 	}
 	return strings.TrimPrefix(name, literalPrefix)
-}
-
-// cleanKey applies a check of text to the keys of a mapping.
-func cleanKey(clean func(string) (string, error)) func(string, node) string {
-	return func(_ string, at node) string { return parse(at, "text", clean) }
 }
 
 // matchable refuses what pasting or a template has left in text, since a limit that names it would never apply.
@@ -186,7 +179,7 @@ func modelPattern(text string) (string, error) {
 
 func hostPattern(text string) (string, error) {
 	bracketed := strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]")
-	if !bracketed && !isWord(text, "-_.*") {
+	if !bracketed && !document.IsWord(text, "-_.*") {
 		return "", errors.New("must be a host name or a pattern for one, with no scheme, port or path")
 	}
 	return strings.ToLower(strings.TrimSuffix(text, ".")), nil
@@ -211,14 +204,12 @@ func keyPattern(text string) (string, error) {
 
 // parseDigest also takes the whole SHA-256, as sha256sum prints it.
 func parseDigest(text string) (string, error) {
-	digits, ok := strings.CutPrefix(strings.ToLower(text), digestPrefix)
+	digits, ok := strings.CutPrefix(strings.ToLower(text), document.DigestPrefix)
 	if !ok || len(digits) != digestDigits && len(digits) != 64 || strings.Trim(digits, "0123456789abcdef") != "" {
-		return "", secretError{"expected a digest such as sha256:0123456789abcdef; "}
+		return "", document.SecretError("expected a digest such as sha256:0123456789abcdef; " + digestAdvice)
 	}
-	return digestPrefix + digits[:digestDigits], nil
+	return document.DigestPrefix + digits[:digestDigits], nil
 }
-
-func isDigest(name string) bool { return strings.HasPrefix(name, digestPrefix) }
 
 // literalPrefix marks a tenant's name that would otherwise be taken for an API key.
 const literalPrefix = "tenant:"
@@ -226,18 +217,13 @@ const literalPrefix = "tenant:"
 // tenantName reads a tenant's name or a key's digest. The result keeps any literalPrefix.
 func tenantName(text string) (string, error) {
 	switch name := strings.ToLower(text); {
-	case isDigest(name):
+	case document.IsDigest(name):
 		return parseDigest(name)
-	case !strings.HasPrefix(name, literalPrefix) && looksLikeCredential(text):
-		return "", secretError{`a name here looks like an API key. If it is a tenant, put "tenant:" before it; otherwise `}
+	case !strings.HasPrefix(name, literalPrefix) && document.LooksLikeCredential(text):
+		return "", document.SecretError(`a name here looks like an API key. If it is a tenant, put "tenant:" before it; otherwise ` + digestAdvice)
 	case strings.Contains(name, ", ") && !strings.Contains(name, "="): // a certificate's subject has both
 		return "", errors.New("is taken as one name: write several as a list")
 	default:
 		return matchable(name)
 	}
 }
-
-// secretError is a complaint about text that must not be shown.
-type secretError struct{ reason string }
-
-func (e secretError) Error() string { return e.reason + digestAdvice }

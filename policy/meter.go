@@ -3,6 +3,8 @@ package policy
 import (
 	"slices"
 	"time"
+
+	"github.com/llmlimit/llmlimit/internal/document"
 )
 
 const (
@@ -64,7 +66,7 @@ func meterName(unit Unit, window time.Duration) string {
 			return m.Name
 		}
 	}
-	return unit.String() + "/" + Duration(window).String()
+	return unit.String() + "/" + document.Duration(window).String()
 }
 
 func findMeter(meters []Meter, name string) int {
@@ -94,13 +96,13 @@ type meterReader struct {
 // fields returns the keys that give meters. One reader serves many overrides in turn.
 func (r *meterReader) fields() fields {
 	known := fields{
-		"meters": func(n node) { n.list(r.readGeneral) },
+		"meters": func(n node) { n.List(r.readGeneral) },
 		"burst":  func(n node) { r.burst = n },
 		"budget": r.readBudget,
 	}
 	for _, m := range shortMeters {
 		known[m.Name] = func(n node) {
-			m.Amount = n.count(0, maxAmount)
+			m.Amount = n.Count(0, maxAmount)
 			r.add(n, m)
 		}
 	}
@@ -109,39 +111,39 @@ func (r *meterReader) fields() fields {
 
 func (r *meterReader) add(n node, m Meter) {
 	if findMeter(r.meters, m.Name) >= 0 {
-		n.fail("the meter %s is given twice", m.Name)
+		n.Fail("the meter %s is given twice", m.Name)
 	}
 	r.meters = insertMeter(r.meters, m)
 	if len(r.meters) > maxMeters {
-		n.fail("a limit can have at most %d meters", maxMeters)
+		n.Fail("a limit can have at most %d meters", maxMeters)
 	}
 }
 
 func (r *meterReader) readGeneral(n node) {
 	m := Meter{Unit: NumUnits}
 	var amount node
-	n.object(fields{
-		"unit":   func(n node) { m.Unit = Unit(n.choice(unitNames[:]...)) },
+	n.Object(fields{
+		"unit":   func(n node) { m.Unit = Unit(n.Choice(unitNames[:]...)) },
 		"limit":  func(n node) { amount = n },
-		"window": func(n node) { m.Window = n.duration(time.Second, month) },
-		"burst":  func(n node) { m.Burst = n.count(1, maxAmount) },
+		"window": func(n node) { m.Window = n.Duration(time.Second, month) },
+		"burst":  func(n node) { m.Burst = n.Count(1, maxAmount) },
 	})
-	if amount.given() && m.Unit != UnitMoney {
-		m.Amount = amount.count(0, maxAmount)
+	if amount.Given() && m.Unit != UnitMoney {
+		m.Amount = amount.Count(0, maxAmount)
 	}
 	switch {
-	case m.Unit == NumUnits || !amount.given():
-		n.fail("needs a unit and a limit, as in {unit: images, limit: 100, window: 1h}")
+	case m.Unit == NumUnits || !amount.Given():
+		n.Fail("needs a unit and a limit, as in {unit: images, limit: 100, window: 1h}")
 	case m.Unit == UnitMoney && (m.Window != day && m.Window != month || m.Burst != 0):
-		n.fail("a budget needs a window of a day or a month, and takes no burst")
+		n.Fail("a budget needs a window of a day or a month, and takes no burst")
 	case m.Unit == UnitMoney:
-		r.addBudget(n, amount.money(), m.Window)
+		r.addBudget(n, amount.Money(), m.Window)
 	case m.Unit == UnitConcurrency && (m.Window != 0 || m.Burst != 0):
-		n.fail("concurrency takes no window and no burst")
+		n.Fail("concurrency takes no window and no burst")
 	case m.Unit != UnitConcurrency && m.Window == 0:
-		n.fail("needs a window, such as 1h")
+		n.Fail("needs a window, such as 1h")
 	case m.Window%time.Second != 0:
-		n.fail("a window must be a whole number of seconds")
+		n.Fail("a window must be a whole number of seconds")
 	default:
 		m.Name = meterName(m.Unit, m.Window)
 		r.add(n, m)
@@ -150,7 +152,7 @@ func (r *meterReader) readGeneral(n node) {
 
 // finish applies the bursts to the meters, which the caller has completed.
 func (r *meterReader) finish(meters []Meter) []Meter {
-	if r.burst.given() {
+	if r.burst.Given() {
 		r.readBursts(meters)
 	}
 	for i := range meters {
@@ -162,17 +164,17 @@ func (r *meterReader) finish(meters []Meter) []Meter {
 }
 
 func (r *meterReader) readBursts(meters []Meter) {
-	if !r.burst.value.IsObject() {
-		r.burst.expected("a size for each meter, such as {rpm: 10}")
+	if !r.burst.Value.IsObject() {
+		r.burst.Expected("a size for each meter, such as {rpm: 10}")
 	}
 	known := fields{}
 	for i := range meters {
 		if m := &meters[i]; m.Unit < UnitMoney {
-			known[m.Name] = func(n node) { m.Burst = n.count(1, maxAmount) }
+			known[m.Name] = func(n node) { m.Burst = n.Count(1, maxAmount) }
 		}
 	}
 	if len(known) == 0 && len(meters) > 0 {
-		r.burst.fail("%s takes no burst", meters[0].Name)
+		r.burst.Fail("%s takes no burst", meters[0].Name)
 	}
-	r.burst.object(known)
+	r.burst.Object(known)
 }

@@ -9,8 +9,7 @@ import (
 
 const (
 	// Micros is the parts into which a unit of money is divided. A budget's Amount is in them.
-	Micros   = 1_000_000
-	maxMoney = 1e8
+	Micros = 1_000_000
 	// CalendarMonth is the Window of a budget that runs from the first of each month, UTC.
 	CalendarMonth = month
 )
@@ -78,7 +77,7 @@ func (p *Price) closerThan(other *Price) bool {
 
 func (p *Prices) read(n node) {
 	p.exact, p.dearest = map[string]*Price{}, Price{Model: "*"}
-	n.entries(cleanKey(modelPattern), func(model string, value node) {
+	n.Entries(modelPattern, func(model string, value node) {
 		price := readPrice(model, value)
 		p.namesLongModels = p.namesLongModels || strings.HasPrefix(model, modelsFolder)
 		if parts := strings.Split(model, "*"); len(parts) > 1 {
@@ -105,12 +104,12 @@ func readPrice(model string, n node) *Price {
 	p := &Price{Model: model}
 	known, given := fields{}, map[string]bool{}
 	for i, figure := range p.figures() {
-		known[priceKinds[i]] = func(n node) { *figure, given[priceKinds[i]] = n.money(), true }
+		known[priceKinds[i]] = func(n node) { *figure, given[priceKinds[i]] = n.Money(), true }
 	}
-	n.object(known)
+	n.Object(known)
 	tokens := given["input"] || given["output"] || given["cache_read"] || given["cache_write"] || given["reasoning"]
 	if len(given) == 0 || tokens && (!given["input"] || !given["output"]) {
-		n.fail("needs both input and output, for a million tokens each: write 0 for what is free")
+		n.Fail("needs both input and output, for a million tokens each: write 0 for what is free")
 	}
 	if !given["cache_read"] {
 		p.CacheRead = p.Input
@@ -125,33 +124,15 @@ func readPrice(model string, n node) *Price {
 	return p
 }
 
-// money reads an amount such as 2.5, "1,000" or "$50". All amounts are in one currency, whatever their signs.
-func (n node) money() float64 {
-	n.accepts(scalarKind{kind: "number", most: maxMoney})
-	v := parse(n, "an amount of money such as 2.5", func(text string) (float64, error) {
-		text = strings.Trim(text, "$€£¥ ")
-		if whole, err := parseWhole(text, countSuffixes); err == nil {
-			return whole, nil
-		}
-		return parseDecimal(text)
-	})
-	if v > maxMoney {
-		n.fail("must be at most %d", int64(maxMoney))
-		return 0
-	}
-	n.keep(v)
-	return v
-}
-
 // readBudget reads the short form, such as {day: 50, month: 1000}.
 func (r *meterReader) readBudget(n node) {
 	before := len(r.meters)
-	n.object(fields{
-		"day":   func(n node) { r.addBudget(n, n.money(), day) },
-		"month": func(n node) { r.addBudget(n, n.money(), month) },
+	n.Object(fields{
+		"day":   func(n node) { r.addBudget(n, n.Money(), day) },
+		"month": func(n node) { r.addBudget(n, n.Money(), month) },
 	})
 	if len(r.meters) == before {
-		n.fail("needs day or month, as in {day: 50, month: 1000}")
+		n.Fail("needs day or month, as in {day: 50, month: 1000}")
 	}
 }
 

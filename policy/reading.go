@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/eval"
 	"github.com/llmlimit/llmlimit/internal/wire"
 )
@@ -43,10 +44,10 @@ func (r *readingRules) decode(d decoder) error {
 	for _, row := range d.required().get("paths").items() {
 		rule := decodePathRule(row)
 		if d.first != nil {
-			return fmt.Errorf("the row for the path %s: %w", quote(rule.Pattern), d.first)
+			return fmt.Errorf("the row for the path %s: %w", document.Quote(rule.Pattern), d.first)
 		}
 		if err := r.paths.Add(rule); err != nil {
-			return fmt.Errorf("the path %s %w", quote(rule.Pattern), err)
+			return fmt.Errorf("the path %s %w", document.Quote(rule.Pattern), err)
 		}
 	}
 	for _, pattern := range d.get("reasoning_models").items() {
@@ -103,7 +104,7 @@ func decodeEndpoint(d decoder) wire.Endpoint {
 	for _, endpoint := range wire.Endpoints {
 		names = append(names, string(endpoint))
 	}
-	d.fail("there is no endpoint %s%s", quote(name), Suggest(name, names))
+	d.fail("there is no endpoint %s%s", document.Quote(name), document.Suggest(name, names))
 	return ""
 }
 

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/llmlimit/llmlimit/internal/document"
 )
 
 var update = flag.Bool("update", false, "rewrite llmlimit.schema.json")
@@ -26,54 +28,55 @@ type sketch struct {
 // visit runs a reader twice, as some look at a value's type before they read it.
 func (s *sketch) visit(parent node, field string, read func(node)) {
 	for _, value := range []string{`"x"`, `{}`} {
-		read(node{value: gjson.Parse(value), field: field, reading: parent.reading, keep: func(any) {}})
+		parent.Value, parent.Field = gjson.Parse(value), field
+		read(parent)
 	}
 }
 
 func (s *sketch) add(n node, form string, build func() spec) {
-	if s.forms[n.field] == nil {
-		s.forms[n.field] = map[string]func() spec{}
+	if s.forms[n.Field] == nil {
+		s.forms[n.Field] = map[string]func() spec{}
 	}
-	s.forms[n.field][form] = build
+	s.forms[n.Field][form] = build
 }
 
-func (s *sketch) object(n node, known fields) {
+func (s *sketch) Object(n node, known fields) {
 	names := slices.Sorted(maps.Keys(known))
 	for _, name := range names {
-		s.visit(n, n.field+"."+name, known[name])
+		s.visit(n, n.Field+"."+name, known[name])
 	}
 	s.add(n, "object", func() spec {
 		properties := spec{}
 		for _, name := range names {
-			member := s.schema(n.field + "." + name)
-			member["description"] = s.describe(n.field + "." + name)
+			member := s.schema(n.Field + "." + name)
+			member["description"] = s.describe(n.Field + "." + name)
 			properties[name] = member
 		}
 		return spec{"type": "object", "properties": properties, "additionalProperties": false}
 	})
 }
 
-func (s *sketch) entries(n node, read func(string, node)) {
-	s.visit(n, n.field+".*", func(value node) { read("x", value) })
-	s.add(n, "object", func() spec { return spec{"type": "object", "additionalProperties": s.schema(n.field + ".*")} })
+func (s *sketch) Entries(n node, read func(string, node)) {
+	s.visit(n, n.Field+".*", func(value node) { read("x", value) })
+	s.add(n, "object", func() spec { return spec{"type": "object", "additionalProperties": s.schema(n.Field + ".*")} })
 }
 
-func (s *sketch) list(n node, read func(node)) {
-	s.visit(n, n.field+"[]", read)
-	s.add(n, "array", func() spec { return spec{"type": "array", "items": s.schema(n.field + "[]")} })
+func (s *sketch) List(n node, read func(node)) {
+	s.visit(n, n.Field+"[]", read)
+	s.add(n, "array", func() spec { return spec{"type": "array", "items": s.schema(n.Field + "[]")} })
 	s.add(n, "item", func() spec {
-		if item := s.schema(n.field + "[]"); item["type"] != "object" { // a lone mapping is read too, but is rarely meant
+		if item := s.schema(n.Field + "[]"); item["type"] != "object" { // a lone mapping is read too, but is rarely meant
 			return item
 		}
 		return nil
 	})
 }
 
-func (s *sketch) accepts(n node, sh scalarKind) {
-	s.add(n, sh.kind, func() spec {
-		switch sh.kind {
+func (s *sketch) Accepts(n node, sh document.ScalarKind) {
+	s.add(n, sh.Kind, func() spec {
+		switch sh.Kind {
 		case "integer", "number": // a string is a figure such as 200k
-			return spec{"type": []string{sh.kind, "string"}, "minimum": sh.least, "maximum": sh.most, "pattern": `^[^A-Za-z-]*[0-9]`}
+			return spec{"type": []string{sh.Kind, "string"}, "minimum": sh.Least, "maximum": sh.Most, "pattern": `^[^A-Za-z-]*[0-9]`}
 		case "boolean":
 			return spec{"enum": []any{true, false, "true", "false", "yes", "no", "on", "off"}}
 		case "duration":
@@ -82,8 +85,8 @@ func (s *sketch) accepts(n node, sh scalarKind) {
 			plain, named := selectorKinds[:SelectHeader], selectorKinds[SelectHeader:]
 			return spec{"type": "string", "examples": plain, "pattern": "^(" + strings.Join(plain, "|") + "|(" + strings.Join(named, "|") + "):.+)$"}
 		}
-		if sh.choices != nil {
-			return spec{"enum": sh.choices}
+		if sh.Choices != nil {
+			return spec{"enum": sh.Choices}
 		}
 		return spec{"type": []string{"string", "integer", "boolean"}}
 	})
@@ -140,7 +143,7 @@ var generalBursts = spec{"patternProperties": spec{"/": spec{"type": []string{"i
 
 func TestSchemaIsFresh(t *testing.T) {
 	s := &sketch{t: t, forms: map[string]map[string]func() spec{}}
-	s.visit(node{reading: &reading{outline: s}}, "config", func(n node) { defaultConfig().read(n) })
+	s.visit(document.Outlined(s), "config", func(n node) { defaultConfig().read(n) })
 	root := s.schema("config")
 	root["$schema"], root["title"] = "http://json-schema.org/draft-07/schema#", "llmlimit configuration"
 	want, err := json.MarshalIndent(root, "", "  ")

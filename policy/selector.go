@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
@@ -49,9 +50,9 @@ func (s Selector) namesCaller() bool {
 
 func parseSelector(text string) (Selector, error) {
 	word, name, hasName := strings.Cut(text, ":")
-	kind, ok := FindName(word, selectorKinds)
+	kind, ok := document.FindName(word, selectorKinds)
 	if !ok {
-		return Selector{}, errors.New("is not a selector" + Suggest(word, selectorKinds))
+		return Selector{}, errors.New("is not a selector" + document.Suggest(word, selectorKinds))
 	}
 	s := Selector{Kind: SelectorKind(slices.Index(selectorKinds, kind)), Name: strings.TrimSpace(name)}
 	var err error
@@ -74,7 +75,7 @@ func parseSelector(text string) (Selector, error) {
 func headerName(text string) (string, error) {
 	name := strings.ToLower(text)
 	switch {
-	case !isWord(name, "!#$%&'+-.^_`|~"):
+	case !document.IsWord(name, "!#$%&'+-.^_`|~"):
 		return "", errors.New("does not name a header")
 	case name == "host":
 		return "", errors.New(`is not a header that Envoy passes on: use "host" itself`)
@@ -84,27 +85,27 @@ func headerName(text string) (string, error) {
 	return name, nil
 }
 
-func (n node) selector() Selector {
-	n.accepts(scalarKind{kind: "selector"})
-	if n.value.IsObject() {
-		n.fail("expected a selector such as header:x-team, with no space after the colon, found a mapping")
+func readSelector(n node) Selector {
+	n.Accepts(document.ScalarKind{Kind: "selector"})
+	if n.Value.IsObject() {
+		n.Fail("expected a selector such as header:x-team, with no space after the colon, found a mapping")
 	}
-	s := parse(n, "a selector such as key or header:x-team", parseSelector)
-	n.keep(s.String())
+	s := document.Scalar(n, "a selector such as key or header:x-team", parseSelector)
+	n.Keep(s.String())
 	return s
 }
 
-func (n node) selectors() []Selector {
+func readSelectors(n node) []Selector {
 	const most = 8
 	list := []Selector{}
-	n.list(func(item node) {
-		s := item.selector()
+	n.List(func(item node) {
+		s := readSelector(item)
 		if slices.Contains(list, s) {
-			item.fail("%s is given twice", quote(s.String()))
+			item.Fail("%s is given twice", document.Quote(s.String()))
 		}
 		list = append(list, s)
 		if len(list) > most {
-			n.fail("has more than %d selectors", most)
+			n.Fail("has more than %d selectors", most)
 		}
 	})
 	return list

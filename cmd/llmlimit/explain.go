@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/llmlimit/llmlimit/internal/cases"
+	"github.com/llmlimit/llmlimit/internal/document/textfile"
 	"github.com/llmlimit/llmlimit/internal/explain"
 	"github.com/llmlimit/llmlimit/internal/suite"
 )
@@ -101,7 +102,7 @@ func (o *explainOptions) read(cmd *cobra.Command, options suite.Options, project
 			return jobs, err
 		}
 	}
-	c, err := o.replay(cmd, cases.DisplayName(file), text)
+	c, err := o.replay(cmd, textfile.DisplayName(file), text)
 	if err != nil {
 		return nil, err
 	}

@@ -38,7 +38,7 @@ var refusals = map[string]struct {
 }
 
 func readAnswers(n node) (answers []answer) {
-	for _, item := range n.someItems() {
+	for _, item := range someItems(n) {
 		answers = append(answers, readAnswer(item))
 	}
 	return answers
@@ -46,31 +46,31 @@ func readAnswers(n node) (answers []answer) {
 
 func readAnswer(n node) answer {
 	contents := []string{"refuse", "body", "events", "usage"}
-	f := n.fields(append(contents, "status", "headers", "delay", "gap", "disconnect")...)
-	if given := slices.DeleteFunc(contents, func(key string) bool { return !f[key].given() }); len(given) > 1 {
-		f[given[1]].fail("cannot go with %s, as each gives the whole body", given[0])
+	f := n.Members(append(contents, "status", "headers", "delay", "gap", "disconnect")...)
+	if given := slices.DeleteFunc(contents, func(key string) bool { return !f[key].Given() }); len(given) > 1 {
+		f[given[1]].Fail("cannot go with %s, as each gives the whole body", given[0])
 	}
 	a := answer{headers: readHeaders(f["headers"], nil)}
-	if class := f["refuse"]; class.given() {
-		r := refusals[class.choice(slices.Sorted(maps.Keys(refusals))...)]
+	if class := f["refuse"]; class.Given() {
+		r := refusals[choice(class, slices.Sorted(maps.Keys(refusals))...)]
 		a.status, a.body, a.hasBody = r.status, `{"error":{"message":`+jsonText(r.message)+`}}`, true
 	}
-	if body := f["body"]; body.given() {
-		a.body, a.hasBody = body.body(), true
+	if body := f["body"]; body.Given() {
+		a.body, a.hasBody = bodyOf(body), true
 	}
-	for _, event := range f["events"].someItems() {
-		a.events = append(a.events, serverSentEvent(event.body()))
+	for _, event := range someItems(f["events"]) {
+		a.events = append(a.events, serverSentEvent(bodyOf(event)))
 	}
-	f["status"].setCount(&a.status, 200, 599)
-	if f["usage"].given() {
+	setCount(&a.status, f["status"], 200, 599)
+	if f["usage"].Given() {
 		a.usage = readUsage(f["usage"])
 		if a.status >= 300 {
-			f["usage"].fail("only a success reports usage")
+			f["usage"].Fail("only a success reports usage")
 		}
 	}
-	f["delay"].setDuration(&a.delay, maxDelay)
-	f["gap"].setDuration(&a.gap, maxDelay)
-	f["disconnect"].setSwitch(&a.disconnect)
+	setDuration(&a.delay, f["delay"], maxDelay)
+	setDuration(&a.gap, f["gap"], maxDelay)
+	setSwitch(&a.disconnect, f["disconnect"])
 	return a
 }
 
@@ -78,9 +78,9 @@ func readUsage(n node) *usage {
 	u := &usage{}
 	parts := map[string]*int{"input": &u.input, "cache_read": &u.cacheRead, "cache_write": &u.cacheWrite, "output": &u.output, "reasoning": &u.reasoning}
 	names := slices.Sorted(maps.Keys(parts))
-	f := n.fields(names...)
+	f := n.Members(names...)
 	for _, name := range names {
-		f[name].setCount(parts[name], 0, maxTokens)
+		setCount(parts[name], f[name], 0, maxTokens)
 	}
 	return u
 }

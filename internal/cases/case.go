@@ -5,10 +5,10 @@
 package cases
 
 import (
-	"strconv"
 	"time"
 
 	"github.com/llmlimit/llmlimit/host"
+	"github.com/llmlimit/llmlimit/internal/document"
 )
 
 // The bounds of a file, and of one case.
@@ -25,17 +25,7 @@ const (
 )
 
 // Position is a line of a file.
-type Position struct {
-	File string `json:"file"`
-	Line int    `json:"line"`
-}
-
-func (p Position) String() string {
-	if p.Line == 0 {
-		return p.File
-	}
-	return p.File + ":" + strconv.Itoa(p.Line)
-}
+type Position = document.Position
 
 // Case is a timeline, with the filter that it runs against.
 type Case struct {
@@ -50,7 +40,7 @@ type Case struct {
 // settings are what a file can give once for all its cases.
 type settings struct {
 	// config is inline, or configFile names it. With neither, the project's applies.
-	config                node
+	config                *document.Document
 	configFile, policyDir string
 
 	installs []host.Install

@@ -9,11 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/llmlimit/llmlimit/host"
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/module"
-	"github.com/llmlimit/llmlimit/policy"
 )
 
 // check is a condition on something that can be seen in a T.
@@ -73,7 +71,7 @@ func readCount(n node) []matcher { return readFigure(n, counts) }
 func readDuration(n node) []matcher { return readFigure(n, durations) }
 
 func readChoice(choices []string) func(node) []matcher {
-	return func(n node) []matcher { return []matcher{equals(n.choice(choices...))} }
+	return func(n node) []matcher { return []matcher{equals(choice(n, choices...))} }
 }
 
 func observeClass(x *Exchange) observed { return present(x.Class()) }
@@ -125,52 +123,52 @@ func (s *step) readExpect(n node) {
 		keys = append(keys, f.name)
 	}
 	total := 0
-	for _, item := range n.someItems() {
-		f := item.fields(keys...)
+	for _, item := range someItems(n) {
+		f := item.Members(keys...)
 		g := group{count: 1, checks: readCallChecks(f)}
-		if !n.is(yaml.SequenceNode) {
+		if !n.Value.IsArray() {
 			g.count = s.calls
 		}
-		f["count"].setCount(&g.count, 1, maxCalls)
+		setCount(&g.count, f["count"], 1, maxCalls)
 		afterwards := readHostChecks(f)
 		if len(g.checks)+len(afterwards) == 0 {
-			item.fail("expects nothing")
+			item.Fail("expects nothing")
 		}
 		s.groups, s.afterwards, total = append(s.groups, g), append(s.afterwards, afterwards...), total+g.count
 	}
-	if n.given() && total != s.calls {
-		n.fail("the counts add up to %d, but the step makes %d calls", total, s.calls)
+	if n.Given() && total != s.calls {
+		n.Fail("the counts add up to %d, but the step makes %d calls", total, s.calls)
 	}
 }
 
 func readCallChecks(f map[string]node) (checks []callCheck) {
 	for _, fact := range facts {
-		if n := f[fact.name]; n.given() {
-			checks = append(checks, checksOn(n.position(), fact.name, fact.observe, fact.read(n)...)...)
+		if n := f[fact.name]; n.Given() {
+			checks = append(checks, checksOn(n.Position(), fact.name, fact.observe, fact.read(n)...)...)
 		}
 	}
-	for _, n := range headerMembers(f["headers"]) {
-		checks = append(checks, checksOn(n.position(), "header "+n.key, observeHeader(n.key), readText(n)...)...)
-	}
+	f["headers"].Entries(headerName, func(name string, n node) {
+		checks = append(checks, checksOn(n.Position(), "header "+name, observeHeader(name), readText(n)...)...)
+	})
 	return checks
 }
 
 var metricForm = regexp.MustCompile(`^(` + metricPrefix + `\w+)(?:\{(\w+=[^,{}]+(?:,\w+=[^,{}]+)*)\})?$`)
 
 func readHostChecks(f map[string]node) (checks []hostCheck) {
-	for _, n := range f["metrics"].members() {
-		series := strings.NewReplacer(" ", "", `"`, "").Replace(n.key)
+	f["metrics"].Entries(document.AnyText, func(key string, n node) {
+		series := strings.NewReplacer(" ", "", `"`, "").Replace(key)
 		parts := metricForm.FindStringSubmatch(series)
 		if parts == nil {
-			n.fail("expected a metric such as llmlimit_refusals_total{class=quota}")
-			return nil
+			n.Fail("expected a metric such as llmlimit_refusals_total{class=quota}")
+			return
 		}
 		labels := strings.FieldsFunc(parts[2], func(r rune) bool { return r == ',' })
 		checkSeries(n, parts[1], labels)
-		checks = append(checks, checksOn(n.position(), series, observeMetric(parts[1], labels...), readCount(n)...)...)
-	}
-	if n := f[subjectLog]; n.given() {
-		checks = append(checks, checksOn(n.position(), subjectLog, observeLog, readText(n)...)...)
+		checks = append(checks, checksOn(n.Position(), series, observeMetric(parts[1], labels...), readCount(n)...)...)
+	})
+	if n := f[subjectLog]; n.Given() {
+		checks = append(checks, checksOn(n.Position(), subjectLog, observeLog, readText(n)...)...)
 	}
 	return checks
 }
@@ -180,16 +178,16 @@ func checkSeries(n node, metric string, labels []string) {
 	name := strings.TrimPrefix(metric, metricPrefix)
 	known, ok := module.Metrics[name]
 	if !ok {
-		n.fail("there is no such metric%s", policy.Suggest(name, slices.Sorted(maps.Keys(module.Metrics))))
+		n.Fail("there is no such metric%s", document.Suggest(name, slices.Sorted(maps.Keys(module.Metrics))))
 	}
 	for _, pair := range labels {
 		switch label, value, _ := strings.Cut(pair, "="); {
 		case known == nil:
-			n.fail("this metric has no labels")
+			n.Fail("this metric has no labels")
 		case !slices.Contains(known, label):
-			n.fail("this metric has no label %s%s", quote(label), policy.Suggest(label, known))
+			n.Fail("this metric has no label %s%s", document.Quote(label), document.Suggest(label, known))
 		case label == "class" && !slices.Contains(classes, value):
-			n.fail("there is no class %s%s", quote(value), policy.Suggest(value, classes))
+			n.Fail("there is no class %s%s", document.Quote(value), document.Suggest(value, classes))
 		}
 	}
 }

@@ -24,12 +24,12 @@ func TestMistakesAreNamed(t *testing.T) {
 		"expect: {body: {contains: ''}}":                 "contains: is empty",
 		"expect: {held: 0s..}":                           "could not fail",
 		"steps: {expect: {log: absent}}":                 "makes no call",
-		"expect:\n  staus: 200":                          `:2: unknown key "staus"; did you mean "status"?`,
+		"expect:\n  staus: 200":                          `:2: expect: unknown key "staus"; did you mean "status"?`,
 		"expect: {status: 200, Status: 201}":             `"status" is given twice`,
 		"expect: {headers: {a: 1, A: 2}}":                `"a" is given twice`,
 		"expect: {headers: {a: }}":                       "write absent",
 		"expect: {headers: {a:1}}":                       "is a space missing",
-		"expect: {headers: {a: 1,000}}":                  "write absent",
+		"expect: {headers: {a: 1,000}}":                  "a comma splits a number",
 		"expect: {headers: {a: 5..1}}":                   "backwards",
 		"expect: {headers: {a: 1...5}}":                  "two dots",
 		"expect: {status: OK}":                           `status: "OK" is not a number`,
@@ -72,7 +72,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		`{"host":"a","path":"/","status":429,"want":{"klass":"a"}}`:            `did you mean "class"?`,
 		`{"host":"a","path":"/","status":429,"want":{}}`:                       "class is missing",
 		`{"host":"a","status":429,"want":{}}`:                                  "path is missing",
-		`{"host":"a","path":"/","status":429,"want":{"class":"none"}}` + "\n{": ":2: not one JSON object",
+		`{"host":"a","path":"/","status":429,"want":{"class":"none"}}` + "\n{": ":2: not valid JSON",
 	} {
 		if _, err := NewLoader(nil).Jobs("c.yaml", []byte(text), Project{}, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)

@@ -9,9 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"go.yaml.in/yaml/v3"
-
-	"github.com/llmlimit/llmlimit/policy"
+	"github.com/llmlimit/llmlimit/internal/document"
 )
 
 // observed is something that the module did, as text.
@@ -72,8 +70,8 @@ func lacks(text string) matcher {
 type scale struct{ written, seen func(string) (int64, error) }
 
 var (
-	counts    = scale{policy.ParseCount, func(text string) (int64, error) { return strconv.ParseInt(text, 10, 64) }}
-	durations = scale{nanoseconds(policy.ParseDuration), nanoseconds(time.ParseDuration)}
+	counts    = scale{document.ParseCount, func(text string) (int64, error) { return strconv.ParseInt(text, 10, 64) }}
+	durations = scale{nanoseconds(document.ParseDuration), nanoseconds(time.ParseDuration)}
 )
 
 func nanoseconds(parse func(string) (time.Duration, error)) func(string) (int64, error) {
@@ -105,7 +103,7 @@ func (s scale) read(text string) (matcher, error) {
 		var err error
 		if end != "" {
 			if ends[i], err = s.written(end); err != nil {
-				return matcher{}, errors.New(quote(end) + " " + err.Error())
+				return matcher{}, errors.New(document.Quote(end) + " " + err.Error())
 			}
 		}
 	}
@@ -119,16 +117,16 @@ func (s scale) read(text string) (matcher, error) {
 }
 
 func readFigure(n node, s scale) []matcher {
-	m, err := s.read(strings.TrimSpace(n.text()))
+	m, err := s.read(strings.TrimSpace(n.Verbatim()))
 	if err != nil {
-		n.fail("%v", err)
+		n.Fail("%v", err)
 	}
 	return []matcher{m}
 }
 
 // isWord reports whether n is the given keyword. In quotes it is only text.
-func (n node) isWord(word string) bool {
-	return n.is(yaml.ScalarNode) && n.value.Style == 0 && strings.EqualFold(n.value.Value, word)
+func isWord(n node, word string) bool {
+	return n.Unquoted() && strings.EqualFold(n.Value.Str, word)
 }
 
 var rangeForm = regexp.MustCompile(`^(\d[\w.,]*? ?\.\.+ ?(\d[\w.,]*)?|\.\. ?\d[\w.,]*)$`)
@@ -136,22 +134,22 @@ var rangeForm = regexp.MustCompile(`^(\d[\w.,]*? ?\.\.+ ?(\d[\w.,]*)?|\.\. ?\d[\
 // readText reads the conditions on a header or another text.
 func readText(n node) []matcher {
 	switch {
-	case n.is(yaml.MappingNode):
+	case n.Value.IsObject():
 		return readConditions(n)
-	case n.value.Tag == "!!null":
-		n.fail("has no value: write absent, or the value to expect")
-	case n.isWord("absent"):
+	case n.IsNull():
+		n.Fail("has no value: write absent, or the value to expect")
+	case isWord(n, "absent"):
 		return []matcher{absent}
-	case n.isWord("present"):
+	case isWord(n, "present"):
 		return []matcher{{"present", func(o observed) bool { return o.present }}}
-	case rangeForm.MatchString(n.text()):
+	case rangeForm.MatchString(n.Verbatim()):
 		// An "m" is taken for minutes, since limit headers hold durations more often than millions.
-		if _, err := durations.read(n.text()); err == nil && strings.ContainsAny(n.text(), "smhd") {
+		if _, err := durations.read(n.Verbatim()); err == nil && strings.ContainsAny(n.Verbatim(), "smhd") {
 			return readFigure(n, durations)
 		}
 		return readFigure(n, counts)
 	}
-	return []matcher{equalsAsWritten(n.text())}
+	return []matcher{equalsAsWritten(n.Verbatim())}
 }
 
 // equalsAsWritten also lets 200k stand for 200000, and 1m for 1m0s.
@@ -169,26 +167,27 @@ func equalsAsWritten(text string) matcher {
 
 func readConditions(n node) (matchers []matcher) {
 	keys := []string{"equals", "contains", "lacks", "matches"}
-	f := n.fields(keys...)
+	f := n.Members(keys...)
 	for _, key := range keys {
-		for _, item := range f[key].someItems() {
-			if item.text() == "" && key != "equals" {
-				item.fail("is empty")
+		for _, item := range someItems(f[key]) {
+			if item.Verbatim() == "" && key != "equals" {
+				item.Fail("is empty")
 			}
-			read := map[string]func(string) matcher{"equals": equals, "contains": contains, "lacks": lacks, "matches": item.pattern}
-			matchers = append(matchers, read[key](item.text()))
+			pattern := func(text string) matcher { return readPattern(item, text) }
+			read := map[string]func(string) matcher{"equals": equals, "contains": contains, "lacks": lacks, "matches": pattern}
+			matchers = append(matchers, read[key](item.Verbatim()))
 		}
 	}
 	if len(matchers) == 0 {
-		n.fail("expects nothing: give one of %s", strings.Join(keys, ", "))
+		n.Fail("expects nothing: give one of %s", strings.Join(keys, ", "))
 	}
 	return matchers
 }
 
-func (n node) pattern(text string) matcher {
+func readPattern(n node, text string) matcher {
 	re, err := regexp.Compile(text)
 	if err != nil {
-		n.fail("%v", err)
+		n.Fail("%v", err)
 	}
 	return matcher{"a match for " + show(text), func(o observed) bool { return o.present && re.MatchString(o.text) }}
 }

@@ -3,12 +3,11 @@ package cases
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"io"
 	"regexp"
 
-	"go.yaml.in/yaml/v3"
-
+	"github.com/llmlimit/llmlimit/internal/document"
+	"github.com/llmlimit/llmlimit/internal/document/textfile"
 	"github.com/llmlimit/llmlimit/internal/setup"
 	"github.com/llmlimit/llmlimit/policy/compile"
 )
@@ -22,27 +21,24 @@ type Job struct {
 	Loaded *setup.Loaded
 	// Project is what the case uses, after its own settings.
 	Project Project
-
-	configText func() []byte
+	// Config is the configuration as it is written, in Project.ConfigFile.
+	Config *document.Document
 }
 
 // Loader reads, compiles and checks each configuration and policy once.
 type Loader struct {
 	// stdin is read for a configuration file named "-".
 	stdin    io.Reader
-	texts    map[string][]byte
+	files    map[string]*document.Document
 	policies map[string]*compile.Output
 	loaded   map[loadKey]*setup.Loaded
 }
 
-type loadKey struct {
-	file, policyDir string
-	inline          *yaml.Node
-}
+type loadKey struct{ json, policyDir string }
 
 // NewLoader returns a loader that has read nothing yet.
 func NewLoader(stdin io.Reader) *Loader {
-	return &Loader{stdin, map[string][]byte{}, map[string]*compile.Output{}, map[loadKey]*setup.Loaded{}}
+	return &Loader{stdin, map[string]*document.Document{}, map[string]*compile.Output{}, map[loadKey]*setup.Loaded{}}
 }
 
 // Policy compiles a directory. It returns nil for "".
@@ -60,26 +56,26 @@ func (l *Loader) Policy(dir string) (*compile.Output, error) {
 
 // Load returns a project's own configuration.
 func (l *Loader) Load(p Project) (*setup.Loaded, error) {
-	text, read := l.texts[p.ConfigFile]
-	if !read && p.ConfigFile != "" {
-		var err error
-		if text, err = ReadText(p.ConfigFile, l.stdin); err != nil {
-			return nil, fmt.Errorf("reading the configuration: %w", err)
+	if l.files[p.ConfigFile] == nil {
+		config, err := setup.ReadConfig(p.ConfigFile, l.stdin)
+		if err != nil {
+			return nil, err
 		}
-		l.texts[p.ConfigFile] = text
+		l.files[p.ConfigFile] = config
 	}
-	return l.parse(loadKey{file: p.ConfigFile, policyDir: p.PolicyDir}, DisplayName(p.ConfigFile), text)
+	return l.check(l.files[p.ConfigFile], p.PolicyDir)
 }
 
-func (l *Loader) parse(key loadKey, name string, text []byte) (*setup.Loaded, error) {
+func (l *Loader) check(config *document.Document, policyDir string) (*setup.Loaded, error) {
+	key := loadKey{config.JSON, policyDir}
 	if loaded := l.loaded[key]; loaded != nil {
 		return loaded, nil
 	}
-	compiled, err := l.Policy(key.policyDir)
+	compiled, err := l.Policy(policyDir)
 	if err != nil {
 		return nil, err
 	}
-	l.loaded[key], err = setup.Parse(name, text, compiled)
+	l.loaded[key], err = setup.Check(config, compiled)
 	return l.loaded[key], err
 }
 
@@ -87,35 +83,18 @@ func (l *Loader) parse(key loadKey, name string, text []byte) (*setup.Loaded, er
 func (l *Loader) Prepare(c *Case, p Project) (*Job, error) {
 	j := &Job{Case: c, Project: Project{cmp.Or(c.configFile, p.ConfigFile), cmp.Or(c.policyDir, p.PolicyDir)}}
 	var err error
-	if !c.config.given() {
-		j.configText = func() []byte { return l.texts[j.Project.ConfigFile] }
-		if j.Loaded, err = l.Load(j.Project); err != nil && j.Project != p {
-			err = fmt.Errorf("%v: %w", c.Position, err)
-		}
+	if c.config != nil {
+		j.Project.ConfigFile, j.Config = c.File, c.config
+		j.Loaded, err = l.check(c.config, j.Project.PolicyDir)
 		return j, err
 	}
-	j.Project.ConfigFile, j.configText = c.File, func() []byte { return c.config.json(true) }
-	j.Loaded, err = l.parseInline(c, j.Project.PolicyDir)
+	j.Loaded, err = l.Load(j.Project)
+	if err != nil && j.Project != p {
+		err = c.Errorf("%w", err)
+	}
+	j.Config = l.files[j.Project.ConfigFile]
 	return j, err
 }
-
-func (l *Loader) parseInline(c *Case, policyDir string) (*setup.Loaded, error) {
-	key := loadKey{inline: c.config.value, policyDir: policyDir}
-	if loaded := l.loaded[key]; loaded != nil {
-		return loaded, nil
-	}
-	text := c.config.json(false)
-	if c.config.err != nil {
-		return nil, c.config.err
-	}
-	if loaded, err := l.parse(key, c.File, text); err == nil {
-		return loaded, nil
-	}
-	return l.parse(key, c.File, c.config.json(true)) // again, for the line
-}
-
-// ConfigText returns the job's configuration, with each key on its line of Project.ConfigFile.
-func (j *Job) ConfigText() []byte { return j.configText() }
 
 // withStreamErrors returns a plugin configuration under which an early error in a 200 gets a real status.
 func withStreamErrors(plugin []byte) ([]byte, error) {
@@ -129,7 +108,7 @@ func withStreamErrors(plugin []byte) ([]byte, error) {
 
 // Jobs reads a file's text, and prepares the cases whose names match filter, or all if it is nil.
 func (l *Loader) Jobs(name string, text []byte, p Project, filter *regexp.Regexp) (jobs []*Job, err error) {
-	all, err := Parse(DisplayName(name), text)
+	all, err := Parse(textfile.DisplayName(name), text)
 	for _, c := range all {
 		if filter != nil && !filter.MatchString(c.Name) {
 			continue

@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/llmlimit/llmlimit/host"
+	"github.com/llmlimit/llmlimit/internal/document"
+	"github.com/llmlimit/llmlimit/internal/document/textfile"
 )
 
 // This file reads the JSON-lines format, in which each line is one answer of a provider's and its label.
@@ -30,82 +30,49 @@ func isRefusalLines(name string, text []byte) bool {
 	return json.Unmarshal(first, &line) == nil && line.Want != nil
 }
 
-func (s *source) readRefusals(text []byte) (cases []*Case) {
-	number := 0
-	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))) {
-		number++
+func parseLines(name string, text []byte) (documents []*document.Document, err error) {
+	for i, line := range strings.Split(textfile.Normalize(text), "\n") {
 		if strings.TrimSpace(line) == "" {
 			continue
 		}
-		var value any
-		decoder := json.NewDecoder(strings.NewReader(line))
-		decoder.UseNumber()
-		if err := decoder.Decode(&value); err != nil {
-			s.failAt(number, "not one JSON object on one line: %v", err)
-		} else if strings.TrimSpace(line[decoder.InputOffset():]) != "" {
-			s.failAt(number, "text follows the JSON object")
+		d, err := textfile.ParseJSON(Position{File: name, Line: i + 1}, line)
+		if err != nil {
+			return nil, fmt.Errorf("%w; each line must be one JSON object", err)
 		}
-		if s.err != nil {
-			return nil
-		}
-		cases = append(cases, readRefusal(node{source: s}.child("", fromJSON(value, number), number)))
+		documents = append(documents, d)
 	}
-	return cases
-}
-
-// fromJSON lets one reader serve both formats. YAML's parser would refuse some of JSON's escapes.
-func fromJSON(value any, line int) *yaml.Node {
-	n := &yaml.Node{Kind: yaml.ScalarNode, Line: line}
-	switch v := value.(type) {
-	case map[string]any:
-		n.Kind = yaml.MappingNode
-		for _, key := range slices.Sorted(maps.Keys(v)) {
-			n.Content = append(n.Content, fromJSON(key, line), fromJSON(v[key], line))
-		}
-	case []any:
-		n.Kind = yaml.SequenceNode
-		for _, item := range v {
-			n.Content = append(n.Content, fromJSON(item, line))
-		}
-	case string:
-		n.Tag, n.Style, n.Value = "!!str", yaml.DoubleQuotedStyle, v
-	case nil:
-		n.Tag = "!!null"
-	default:
-		n.Value = fmt.Sprint(v)
-	}
-	return n
+	return documents, nil
 }
 
 // withoutNulls drops the members that are null, which in this format means unknown.
 func withoutNulls(f map[string]node) map[string]node {
-	maps.DeleteFunc(f, func(_ string, n node) bool { return n.value.Tag == "!!null" })
+	maps.DeleteFunc(f, func(_ string, n node) bool { return n.IsNull() })
 	return f
 }
 
-func readRefusal(n node) *Case {
-	f := withoutNulls(n.fields("id", "host", "path", "status", "headers", "body", "want", "provider", "why", "source", "evidence"))
+func readRefusal(n node) []*Case {
+	f := withoutNulls(n.Members("id", "host", "path", "status", "headers", "body", "want", "provider", "why", "source", "evidence"))
 	for _, key := range []string{"host", "path", "status", "want"} {
-		if !f[key].given() {
-			n.fail("%s is missing", key)
+		if !f[key].Given() {
+			n.Fail("%s is missing", key)
 		}
 	}
 	r := defaultRequest
-	r.url, r.sdk = "https://"+f["host"].text()+f["path"].text(), patientSDK
-	if checkURL(r.url) != nil || !strings.HasPrefix(f["path"].text(), "/") {
-		n.fail("host and path do not make a URL")
+	r.url, r.sdk = "https://"+f["host"].Verbatim()+f["path"].Verbatim(), patientSDK
+	if checkURL(r.url) != nil || !strings.HasPrefix(f["path"].Verbatim(), "/") {
+		n.Fail("host and path do not make a URL")
 	}
 	// A recorded length is seldom that of the body as it is kept.
 	a := answer{hasBody: true, headers: slices.DeleteFunc(readHeaders(f["headers"], nil), isFraming)}
-	f["status"].setCount(&a.status, 200, 599)
-	if f["body"].given() {
-		a.body = f["body"].body()
+	setCount(&a.status, f["status"], 200, 599)
+	if f["body"].Given() {
+		a.body = bodyOf(f["body"])
 	}
-	c := oneCall(cmp.Or(f["id"].text(), "line "+strconv.Itoa(n.line)), n.position(), r, a)
-	if n.err == nil {
+	c := oneCall(cmp.Or(f["id"].Verbatim(), "line "+strconv.Itoa(n.Position().Line)), n.Position(), r, a)
+	if !n.Failed() {
 		c.expectLabel(f["want"], a.status)
 	}
-	return c
+	return []*Case{c}
 }
 
 func isFraming(h [2]string) bool { return h[0] == "content-length" || h[0] == "transfer-encoding" }
@@ -116,12 +83,12 @@ func oneCall(name string, at Position, r request, a answer) *Case {
 }
 
 func (c *Case) expectLabel(want node, status int) {
-	f, s := withoutNulls(want.fields("class", "retry", "wait_ms")), c.steps[0]
-	if !f["class"].given() {
-		want.fail("class is missing")
+	f, s := withoutNulls(want.Members("class", "retry", "wait_ms")), c.steps[0]
+	if !f["class"].Given() {
+		want.Fail("class is missing")
 		return
 	}
-	class := f["class"].choice(classes...)
+	class := choice(f["class"], classes...)
 	checks := checksOn(c.Position, "class", observeClass, equals(class))
 	const refusals = metricPrefix + "refusals_total"
 	if class == "none" {
@@ -150,17 +117,17 @@ func (c *Case) labelHeaders(class string, retry, wait node) (checks []callCheck)
 		expect("x-llmlimit-class", equals(class))
 	}
 	var retries bool
-	retry.setSwitch(&retries)
-	if retry.given() && !retries && class == "none" {
+	setSwitch(&retries, retry)
+	if retry.Given() && !retries && class == "none" {
 		expect("x-should-retry", lacks("true"))
-	} else if retry.given() {
+	} else if retry.Given() {
 		expect("x-should-retry", equals(strconv.FormatBool(retries)))
 	}
-	if wait.given() {
+	if wait.Given() {
 		// A provider may state a wait twice, once in whole seconds.
 		const second = 1000
 		var ms int
-		wait.setCount(&ms, 1, int(maxWait.Milliseconds()))
+		setCount(&ms, wait, 1, maxWait.Milliseconds())
 		least, most := cmp.Or(ms/second*second, ms), ms+second
 		expect("x-llmlimit-wait-ms", counts.between(fmt.Sprintf("%d (%d..%d)", ms, least, most), int64(least), int64(most)))
 	}

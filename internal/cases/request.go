@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"go.yaml.in/yaml/v3"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/llmlimit/llmlimit/host"
@@ -51,51 +50,54 @@ var (
 
 // with returns r changed by the keys that n gives.
 func (r request) with(n node) request {
-	f := n.fields(requestKeys...)
-	if address := f["url"]; address.given() {
-		r.url = strings.TrimSpace(address.text())
+	f := n.Members(requestKeys...)
+	if address := f["url"]; address.Given() {
+		r.url = strings.TrimSpace(address.Verbatim())
 		if err := checkURL(r.url); err != nil {
-			address.fail("%v", err)
+			address.Fail("%v", err)
 		}
 	}
-	f["method"].setText(&r.method)
+	setText(&r.method, f["method"])
 	r.headers = readHeaders(f["headers"], r.headers)
-	f["key"].setText(&r.key)
-	if claims := f["claims"]; claims.given() && claims.require(yaml.MappingNode, "a mapping") {
-		r.key = unsignedToken(claims.json(false))
-		if f["key"].given() {
-			claims.fail("the token takes the key's place, so give the key under headers")
+	setText(&r.key, f["key"])
+	if claims := f["claims"]; claims.Given() {
+		if !claims.Value.IsObject() {
+			claims.Expected("a mapping")
+		}
+		r.key = unsignedToken([]byte(bodyOf(claims)))
+		if f["key"].Given() {
+			claims.Fail("the token takes the key's place, so give the key under headers")
 		}
 	}
-	r.hasKey = r.hasKey || f["key"].given() || f["claims"].given()
-	f["route"].setText(&r.route)
-	f["principal"].setText(&r.principal)
-	if name := f["sdk"]; name.given() {
+	r.hasKey = r.hasKey || f["key"].Given() || f["claims"].Given()
+	setText(&r.route, f["route"])
+	setText(&r.principal, f["principal"])
+	if name := f["sdk"]; name.Given() {
 		var err error
-		if r.sdk, err = findSDK(name.text()); err != nil {
-			name.fail("%v", err)
+		if r.sdk, err = findSDK(name.Verbatim()); err != nil {
+			name.Fail("%v", err)
 		}
 	}
-	f["attempt"].setCount(&r.attempt, 0, maxRetries)
-	f["retries"].setCount(&r.retries, 0, maxRetries)
-	f["timeout"].setDuration(&r.timeout, maxDelay)
+	setCount(&r.attempt, f["attempt"], 0, maxRetries)
+	setCount(&r.retries, f["retries"], 0, maxRetries)
+	setDuration(&r.timeout, f["timeout"], maxDelay)
 	r.readBody(f)
 	return r
 }
 
 func (r *request) readBody(f map[string]node) {
-	if body := f["body"]; body.given() {
-		r.body, r.hasBody = body.body(), true
+	if body := f["body"]; body.Given() {
+		r.body, r.hasBody = bodyOf(body), true
 	}
 	for _, key := range bodyKeys {
-		if f[key].given() && r.hasBody {
-			f[key].fail("describes a body to make, but the request has a body")
+		if f[key].Given() && r.hasBody {
+			f[key].Fail("describes a body to make, but the request has a body")
 		}
 	}
-	f["model"].setText(&r.model)
-	f["input_tokens"].setCount(&r.inputTokens, 0, maxTokens)
-	f["max_tokens"].setCount(&r.maxTokens, 1, maxTokens)
-	f["stream"].setSwitch(&r.stream)
+	setText(&r.model, f["model"])
+	setCount(&r.inputTokens, f["input_tokens"], 0, maxTokens)
+	setCount(&r.maxTokens, f["max_tokens"], 1, maxTokens)
+	setSwitch(&r.stream, f["stream"])
 }
 
 // checkURL never repeats the URL, whose query may hold a key.
@@ -109,11 +111,11 @@ func checkURL(address string) error {
 // check refuses what would have no effect.
 func (r *request) check(n node) {
 	switch {
-	case n.err != nil:
+	case n.Failed():
 	case r.model != "" && !r.hasBody && r.target().Model != "":
-		n.fail("the URL names the model, so the request's model would have no effect")
+		n.Fail("the URL names the model, so the request's model would have no effect")
 	case r.attempt > 0 && r.sdk.counting == countsNothing:
-		n.fail("attempt needs an sdk that counts its tries, such as openai-python")
+		n.Fail("attempt needs an sdk that counts its tries, such as openai-python")
 	}
 }
 
@@ -135,34 +137,25 @@ func (r *request) streams() bool {
 // readHeaders adds to inherited, of which it replaces those that it names.
 func readHeaders(n node, inherited host.Headers) host.Headers {
 	headers := slices.Clone(inherited)
-	for _, member := range headerMembers(n) {
-		headers = slices.DeleteFunc(headers, func(h [2]string) bool { return h[0] == member.key })
-		for _, value := range member.items() {
-			if !httpguts.ValidHeaderFieldValue(value.text()) {
-				value.fail("a header cannot hold a line break or another control character")
+	n.Entries(headerName, func(name string, values node) {
+		headers = slices.DeleteFunc(headers, func(h [2]string) bool { return h[0] == name })
+		for _, value := range items(values) {
+			if !httpguts.ValidHeaderFieldValue(value.Verbatim()) {
+				value.Fail("a header cannot hold a line break or another control character")
 			}
-			if !value.isWord("absent") {
-				headers = append(headers, [2]string{member.key, strings.TrimSpace(value.text())})
+			if !isWord(value, "absent") {
+				headers = append(headers, [2]string{name, strings.TrimSpace(value.Verbatim())})
 			}
 		}
-	}
+	})
 	return headers
 }
 
-// headerMembers gives each member its name in lower case.
-func headerMembers(n node) []node {
-	members, seen := n.members(), map[string]bool{}
-	for i := range members {
-		m := &members[i]
-		m.key = strings.ToLower(m.key)
-		if !httpguts.ValidHeaderFieldName(m.key) {
-			m.failAt(m.line, "%s is not a header's name; is a space missing after a colon?", quote(m.key))
-		} else if seen[m.key] {
-			m.failAt(m.line, "%s is given twice", quote(m.key))
-		}
-		seen[m.key] = true
+func headerName(text string) (string, error) {
+	if !httpguts.ValidHeaderFieldName(text) {
+		return "", errors.New("is not a header's name; is a space missing after a colon?")
 	}
-	return members
+	return strings.ToLower(text), nil
 }
 
 // unsignedToken will do because the filter does not verify tokens.

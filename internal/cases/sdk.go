@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/llmlimit/llmlimit/host"
-	"github.com/llmlimit/llmlimit/policy"
+	"github.com/llmlimit/llmlimit/internal/document"
 )
 
 // counting is how a client numbers its tries.
@@ -69,9 +69,9 @@ var sdks = map[string]sdk{
 func findSDK(text string) (sdk, error) {
 	name, version, _ := strings.Cut(strings.NewReplacer("/", " ", "@", " ").Replace(strings.TrimSpace(text)), " ")
 	names := slices.Sorted(maps.Keys(sdks))
-	known, ok := policy.FindName(name, names)
+	known, ok := document.FindName(name, names)
 	if !ok {
-		return sdk{}, fmt.Errorf("unknown SDK %s%s", quote(name), policy.Suggest(name, names))
+		return sdk{}, fmt.Errorf("unknown SDK %s%s", document.Quote(name), document.Suggest(name, names))
 	}
 	found := sdks[known]
 	version = strings.TrimLeft(version, " v")
@@ -81,7 +81,7 @@ func findSDK(text string) (sdk, error) {
 		}
 		found.version = version
 		if version[0] == '.' || strings.Trim(version, "0123456789.") != "" {
-			return sdk{}, fmt.Errorf("%s is not a version such as %s", quote(version), sdks[known].version)
+			return sdk{}, fmt.Errorf("%s is not a version such as %s", document.Quote(version), sdks[known].version)
 		}
 	}
 	return found, nil

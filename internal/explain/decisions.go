@@ -27,11 +27,11 @@ func (e *explainer) explainProvider() bool {
 	switch {
 	case e.step(policy.StageIdentify, "custom.provider").Line > 0:
 	case e.step(policy.StageIdentify, "identify.pinned_host").Line > 0:
-		rule = cmp.Or(e.ofSetting("hosts"), rule)
+		rule = cmp.Or(e.settings["hosts"], rule)
 	case e.step(policy.StageIdentify, "identify.host_owner").Line > 0:
 		rule = cmp.Or(e.row("name", e.provider.Name, eval.Value{}), rule)
 	case e.step(policy.StageIdentify, "identify.known").Line > 0:
-		rule = cmp.Or(e.ofSetting("provider"), rule)
+		rule = cmp.Or(e.settings["provider"], rule)
 	}
 	e.decide("provider", e.provider.Name, rule)
 	return true
@@ -48,7 +48,7 @@ func (e *explainer) explainCaller() {
 		cmp.Or(row, e.ofStep(e.step(policy.StageClient, "clients.known"))))
 	// The module's copy is cut short and cleaned, so a secret in it could not be found.
 	if tenant := e.call.Tenant(); tenant != "" {
-		e.decide("tenant", tenant, cmp.Or(e.ofStep(e.step(policy.StageTenant, "custom.tenant")), e.ofSetting("tenant"), "the key's digest"))
+		e.decide("tenant", tenant, cmp.Or(e.ofStep(e.step(policy.StageTenant, "custom.tenant")), e.settings["tenant"], "the key's digest"))
 	}
 }
 
@@ -72,7 +72,7 @@ func (e *explainer) explainAdmission() {
 }
 
 func (e *explainer) limitRule(name string) string {
-	return cmp.Or(e.ofLimit(name), e.ofStep(e.step(policy.StageAdmit, "custom.limits")))
+	return cmp.Or(e.limits[name], e.ofStep(e.step(policy.StageAdmit, "custom.limits")))
 }
 
 func (e *explainer) describeLimit(limit *policy.Limit) string {

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/llmlimit/llmlimit/internal/cases"
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/eval"
 	"github.com/llmlimit/llmlimit/policy/compile"
 )
@@ -21,7 +21,8 @@ type sources struct {
 	job *cases.Job
 	// objects are those written in package llmlimit.tables, by file and line.
 	objects []tableObject
-	config  *yaml.Node
+	// settings and limits give the lines of the configuration's top-level keys and of its limits, by name.
+	settings, limits map[string]string
 }
 
 type tableObject struct {
@@ -31,10 +32,8 @@ type tableObject struct {
 }
 
 func newSources(job *cases.Job, modules map[string]*ast.Module) *sources {
-	s := &sources{job: job, config: &yaml.Node{}}
-	if yaml.Unmarshal(job.ConfigText(), s.config) == nil && len(s.config.Content) > 0 {
-		s.config = s.config.Content[0]
-	}
+	s := &sources{job: job, settings: map[string]string{}, limits: map[string]string{}}
+	_ = job.Config.Read(s.readConfig) // it has been checked, and fails only if it is empty
 	for _, name := range slices.Sorted(maps.Keys(modules)) {
 		if modules[name].Package.Path.String() != "data.llmlimit.tables" {
 			continue
@@ -136,33 +135,19 @@ func (s *sources) marks(provider, reason, words, status string, codes []string) 
 	return specific
 }
 
-// ofSetting names the line of a top-level key of the configuration, or returns "".
-func (s *sources) ofSetting(key string) string {
-	if name, _ := entry(s.config, key); name != nil {
-		return cases.Position{File: s.job.Project.ConfigFile, Line: name.Line}.String()
-	}
-	return ""
+func (s *sources) readConfig(n document.Node) {
+	n.Entries(document.AnyText, func(setting string, value document.Node) {
+		s.settings[strings.ToLower(setting)] = value.Position().String()
+		if strings.EqualFold(setting, "limits") && !value.IsNull() {
+			value.List(s.readLimit)
+		}
+	})
 }
 
-// ofLimit names the line of a limit of the configuration, or returns "".
-func (s *sources) ofLimit(name string) string {
-	_, limits := entry(s.config, "limits")
-	if limits == nil {
-		return ""
-	}
-	for _, limit := range append([]*yaml.Node{limits}, limits.Content...) {
-		if key, value := entry(limit, "name"); key != nil && value.Value == name {
-			return cases.Position{File: s.job.Project.ConfigFile, Line: key.Line}.String()
+func (s *sources) readLimit(n document.Node) {
+	n.Entries(document.AnyText, func(key string, value document.Node) {
+		if strings.EqualFold(key, "name") {
+			s.limits[value.Verbatim()] = value.Position().String()
 		}
-	}
-	return ""
-}
-
-func entry(mapping *yaml.Node, name string) (key, value *yaml.Node) {
-	for i := 0; mapping.Kind == yaml.MappingNode && i < len(mapping.Content); i += 2 {
-		if strings.EqualFold(mapping.Content[i].Value, name) {
-			return mapping.Content[i], mapping.Content[i+1]
-		}
-	}
-	return nil, nil
+	})
 }

@@ -7,10 +7,8 @@ import (
 	"strings"
 	"unicode"
 
-	"golang.org/x/text/encoding"
-	encunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/llmlimit/llmlimit/internal/document"
+	"github.com/llmlimit/llmlimit/internal/document/textfile"
 	"github.com/llmlimit/llmlimit/internal/wire"
 	"github.com/llmlimit/llmlimit/policy"
 )
@@ -21,18 +19,17 @@ const maxCredential = 64 << 10
 // KeyDigest reads one credential, bare or as a header's value or whole line,
 // and returns the digest by which the filter knows it. Errors never repeat it.
 func KeyDigest(from io.Reader) (string, error) {
-	decoded := transform.NewReader(from, encunicode.BOMOverride(encoding.Nop.NewDecoder()))
-	raw, err := io.ReadAll(io.LimitReader(decoded, maxCredential+1))
+	raw, err := io.ReadAll(io.LimitReader(from, maxCredential+1))
 	if err != nil {
 		return "", fmt.Errorf("reading the credential: %w", err)
 	}
-	text := strings.Trim(strings.TrimSpace(string(raw)), `"'`)
+	text := strings.Trim(strings.TrimSpace(string(textfile.Decode(raw))), `"'`)
 	switch {
 	case len(raw) > maxCredential:
 		return "", fmt.Errorf("a credential can be at most %d KiB", maxCredential>>10)
 	case strings.ContainsFunc(text, unicode.IsControl):
 		return "", errors.New("expected one credential on one line")
-	case strings.HasPrefix(text, "sha256:"):
+	case document.IsDigest(text):
 		return "", errors.New("this is already a digest")
 	}
 	header := [2]string{"authorization", text}

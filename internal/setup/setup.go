@@ -6,12 +6,13 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 
+	"github.com/llmlimit/llmlimit/internal/document"
+	"github.com/llmlimit/llmlimit/internal/document/textfile"
 	"github.com/llmlimit/llmlimit/policy"
 	"github.com/llmlimit/llmlimit/policy/compile"
 )
@@ -37,7 +38,7 @@ type Loaded struct {
 
 // Load reads, compiles and checks the sources as the module would on loading them.
 func Load(s Sources) (*Loaded, error) {
-	text, err := s.readConfig()
+	doc, err := ReadConfig(s.ConfigFile, s.Stdin)
 	if err != nil {
 		return nil, err
 	}
@@ -45,23 +46,24 @@ func Load(s Sources) (*Loaded, error) {
 	if err != nil {
 		return nil, err
 	}
-	name := s.ConfigFile
-	if name == "-" {
-		name = "standard input"
-	}
-	return Parse(name, text, compiled)
+	return Check(doc, compiled)
 }
 
-// Parse is Load for a configuration that is already in memory. Errors start with name.
-// A compiled policy, if not nil, replaces any plan in the text.
+// Parse is Check for a configuration's text. Errors start with name.
 func Parse(name string, text []byte, compiled *compile.Output) (*Loaded, error) {
-	doc, err := toJSON(text)
+	doc, err := textfile.Parse(name, text)
 	if err != nil {
-		return nil, locate(name, nil, err)
+		return nil, err
 	}
-	config, err := policy.ParseConfig(doc.json)
+	return Check(doc, compiled)
+}
+
+// Check is Load for a configuration that has been read.
+// A compiled policy, if not nil, replaces any plan in it.
+func Check(doc *document.Document, compiled *compile.Output) (*Loaded, error) {
+	config, err := policy.ParseConfig([]byte(doc.JSON))
 	if err != nil {
-		return nil, locate(name, doc, err)
+		return nil, doc.Locate(err)
 	}
 	if compiled != nil {
 		config.Plan = compiled.Plan
@@ -74,7 +76,7 @@ func Parse(name string, text []byte, compiled *compile.Output) (*Loaded, error) 
 		err = engine.FutilePattern()
 	}
 	if err != nil {
-		return nil, locate(name, doc, err)
+		return nil, doc.Locate(err)
 	}
 	warnings, err := checkLiterals(engine, compiled)
 	if err != nil {
@@ -87,43 +89,19 @@ func Parse(name string, text []byte, compiled *compile.Output) (*Loaded, error) 
 	return &Loaded{JSON: encoded, Config: config, Policy: compiled, Warnings: warnings}, nil
 }
 
-// Read reads another of the user's YAML or JSON files by the rules of a
-// configuration. Its error starts with name and the line.
-func Read(name string, text []byte, read func(policy.Node)) error {
-	doc, err := toJSON(text)
-	if err == nil {
-		err = policy.Read(doc.json, read)
+// ReadConfig reads a configuration's file, or stdin for "-". No name gives an empty document.
+func ReadConfig(name string, stdin io.Reader) (*document.Document, error) {
+	if name == "" {
+		return &document.Document{}, nil
 	}
-	if err != nil {
-		return locate(name, doc, err)
+	if filepath.Ext(name) == ".rego" {
+		return nil, fmt.Errorf("%s is Rego, not a configuration: give its directory to --policy", name)
 	}
-	return nil
-}
-
-func (s Sources) readConfig() ([]byte, error) {
-	if s.ConfigFile == "" {
-		return nil, nil
-	}
-	if filepath.Ext(s.ConfigFile) == ".rego" {
-		return nil, fmt.Errorf("%s is Rego, not a configuration: give its directory to --policy", s.ConfigFile)
-	}
-	from := s.Stdin
-	if s.ConfigFile != "-" {
-		file, err := os.Open(s.ConfigFile)
-		if err != nil {
-			return nil, fmt.Errorf("reading the configuration: %w", err)
-		}
-		defer func() { _ = file.Close() }()
-		from = file
-	}
-	text, err := io.ReadAll(io.LimitReader(from, policy.MaxConfigSize+1))
+	text, err := textfile.Read(name, stdin, policy.MaxConfigSize)
 	if err != nil {
 		return nil, fmt.Errorf("reading the configuration: %w", err)
 	}
-	if len(text) > policy.MaxConfigSize {
-		return nil, fmt.Errorf("%s: the configuration is larger than %d MiB", s.ConfigFile, policy.MaxConfigSize>>20)
-	}
-	return text, nil
+	return textfile.Parse(textfile.DisplayName(name), text)
 }
 
 func compileDir(dir string) (*compile.Output, error) {
@@ -142,25 +120,6 @@ func compileDir(dir string) (*compile.Output, error) {
 		return nil, fmt.Errorf("the policy in %s: %w", dir, err)
 	}
 	return compiled, nil
-}
-
-// locate starts an error with the file's name and, where it is known, the line.
-func locate(name string, doc *document, err error) error {
-	var syntax *lineError
-	var field *policy.ConfigError
-	line := 0
-	if errors.As(err, &syntax) {
-		line = syntax.line
-	} else if errors.As(err, &field) && field.Offset > 0 {
-		line = doc.line(field.Offset)
-	}
-	switch {
-	case name == "":
-		return err
-	case line == 0:
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return fmt.Errorf("%s:%d: %w", name, line, err)
 }
 
 func encode(config *policy.Config) ([]byte, error) {

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
-	"time"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -126,27 +125,6 @@ func TestDocumentedConfigurations(t *testing.T) {
 	}
 }
 
-func TestReadOtherFiles(t *testing.T) {
-	var got []any
-	read := func(n policy.Node) {
-		n.Object(policy.Fields{
-			"calls": func(n policy.Node) { n.List(func(n policy.Node) { got = append(got, n.Count(0, 1e6)) }) },
-			"over":  func(n policy.Node) { got = append(got, n.Duration(0, time.Hour)) },
-			"names": func(n policy.Node) {
-				n.Entries(func(key string, n policy.Node) { got = append(got, key, n.Text(), n.IsList()) })
-			},
-		})
-	}
-	if err := Read("w.yaml", []byte("Calls: [2k, 3]\nover: 1m\nnames: {A: B}"), read); err != nil || fmt.Sprint(got) != "[2000 3 1m0s A B false]" {
-		t.Errorf("got %v, %v", got, err)
-	}
-	for text, want := range map[string]string{"calls: 1\nover: 5": `w.yaml:2: over: "5" needs a unit`, "": "w.yaml: expected a mapping"} {
-		if err := Read("w.yaml", []byte(text), read); err == nil || !strings.HasPrefix(err.Error(), want) {
-			t.Errorf("%q: got %v, want %s", text, err, want)
-		}
-	}
-}
-
 func TestKeyDigest(t *testing.T) {
 	const want = "sha256:ba7816bf8f01cfea" // FIPS 180's example
 	for _, text := range []string{
@@ -162,15 +140,6 @@ func TestKeyDigest(t *testing.T) {
 			t.Errorf("KeyDigest(%.20q): %v", text, err)
 		}
 	}
-}
-
-func FuzzToJSON(f *testing.F) {
-	f.Add([]byte("a: &a {b: [1, 010, ~, yes, 1e3]}\nc: {<<: *a, d: \"e\"}\n"))
-	f.Fuzz(func(t *testing.T, text []byte) {
-		if doc, err := toJSON(text); err == nil && doc.json != nil && !json.Valid(doc.json) {
-			t.Errorf("%q gives %s", text, doc.json)
-		}
-	})
 }
 
 func TestALiteralThatWouldFallBackIsPointedOut(t *testing.T) {

@@ -6,11 +6,11 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"time"
 
+	"github.com/llmlimit/llmlimit/internal/document/textfile"
 	"github.com/llmlimit/llmlimit/policy"
 	"github.com/llmlimit/llmlimit/policy/compile"
 )
@@ -79,10 +79,8 @@ func (w *Watcher) load(first *Loaded) (*Loaded, error) {
 func (w *Watcher) state() [sha256.Size]byte {
 	sum := sha256.New()
 	if info, err := os.Stat(w.sources.ConfigFile); err == nil && info.Mode().IsRegular() {
-		if file, err := os.Open(w.sources.ConfigFile); err == nil {
-			size, _ := io.Copy(sum, io.LimitReader(file, policy.MaxConfigSize+1)) // the load reports what is unreadable
-			_, _ = fmt.Fprintln(sum, size, file.Close())
-		}
+		text, err := textfile.Read(w.sources.ConfigFile, bytes.NewReader(nil), policy.MaxConfigSize)
+		_, _ = fmt.Fprintln(sum, string(text), err)
 	}
 	if dir := w.sources.PolicyDir; dir != "" {
 		names, err := compile.Files(os.DirFS(dir))

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/provider"
-	"github.com/llmlimit/llmlimit/policy"
 )
 
 const (
@@ -21,10 +21,10 @@ const (
 	maxAtOnce = 200_000_000
 )
 
-func (w *Workload) readCallers(n policy.Node) {
+func (w *Workload) readCallers(n document.Node) {
 	a := apis[cmp.Or(w.Provider.Dialect, provider.OpenAI)]
 	var calls, atOnce float64
-	n.List(func(n policy.Node) {
+	n.List(func(n document.Node) {
 		g := readGroup(n, &a)
 		g.Name = cmp.Or(g.Name, g.SDK)
 		if slices.ContainsFunc(w.Callers, func(other Group) bool { return other.Name == g.Name }) {
@@ -44,34 +44,36 @@ func (w *Workload) readCallers(n policy.Node) {
 	})
 }
 
-func readGroup(n policy.Node, a *api) Group {
+func readGroup(n document.Node, a *api) Group {
 	g := Group{SDK: a.sdk}
 	names := slices.Sorted(maps.Keys(sdks))
-	tokens := func(n policy.Node) int64 { return n.Count(1, maxTokens) }
-	n.Object(policy.Fields{
-		"name":       func(n policy.Node) { g.Name = plainText(n) },
-		"sdk":        func(n policy.Node) { g.SDK = names[n.Choice(names...)] },
-		"version":    g.readVersion,
-		"retries":    func(n policy.Node) { g.Retries = new(int(n.Count(0, maxRetries))) },
-		"timeout":    func(n policy.Node) { g.Timeout = n.Duration(time.Millisecond, longestTime) },
-		"give_up":    func(n policy.Node) { g.GiveUp = n.Duration(time.Millisecond, longestTime) },
-		"body":       func(n policy.Node) { n.Entries(g.readMember) },
-		"fallback":   func(n policy.Node) { g.Fallback = n.Bool() },
-		"key":        func(n policy.Node) { n.List(func(n policy.Node) { g.Keys = append(g.Keys, plainText(n)) }) },
-		"model":      func(n policy.Node) { g.Model = plainText(n) },
-		"headers":    func(n policy.Node) { n.Entries(func(name string, n policy.Node) { g.readHeader(name, n, a) }) },
-		"bypass":     func(n policy.Node) { g.Bypass = n.Bool() },
-		"start":      func(n policy.Node) { g.Start = n.Duration(0, longestTime) },
-		"for":        func(n policy.Node) { g.For = n.Duration(0, longestTime) },
-		"burst":      func(n policy.Node) { g.Burst = int(n.Count(1, maxCalls)) },
-		"per_minute": func(n policy.Node) { g.PerMinute = float64(n.Count(1, maxCalls)) },
-		"loops":      func(n policy.Node) { g.Loops = int(n.Count(1, maxCalls)) },
-		"think":      func(n policy.Node) { g.Think = readTimes(n, longestTime) },
-		"input":      func(n policy.Node) { g.Input = readRange(n, tokens) },
-		"output":     func(n policy.Node) { g.Output = readRange(n, tokens) },
-		"max_tokens": func(n policy.Node) { g.MaxTokens = tokens(n) },
-		"stream":     func(n policy.Node) { g.Stream = readShare(n) },
-		"malformed":  func(n policy.Node) { g.Malformed = readShare(n) },
+	tokens := func(n document.Node) int64 { return n.Count(1, maxTokens) }
+	n.Object(document.Fields{
+		"name":     func(n document.Node) { g.Name = plainText(n) },
+		"sdk":      func(n document.Node) { g.SDK = names[n.Choice(names...)] },
+		"version":  g.readVersion,
+		"retries":  func(n document.Node) { g.Retries = new(int(n.Count(0, maxRetries))) },
+		"timeout":  func(n document.Node) { g.Timeout = n.Duration(time.Millisecond, longestTime) },
+		"give_up":  func(n document.Node) { g.GiveUp = n.Duration(time.Millisecond, longestTime) },
+		"body":     func(n document.Node) { n.Entries(document.AnyText, g.readMember) },
+		"fallback": func(n document.Node) { g.Fallback = n.Bool() },
+		"key":      func(n document.Node) { n.List(func(n document.Node) { g.Keys = append(g.Keys, plainText(n)) }) },
+		"model":    func(n document.Node) { g.Model = plainText(n) },
+		"headers": func(n document.Node) {
+			n.Entries(document.AnyText, func(name string, n document.Node) { g.readHeader(name, n, a) })
+		},
+		"bypass":     func(n document.Node) { g.Bypass = n.Bool() },
+		"start":      func(n document.Node) { g.Start = n.Duration(0, longestTime) },
+		"for":        func(n document.Node) { g.For = n.Duration(0, longestTime) },
+		"burst":      func(n document.Node) { g.Burst = int(n.Count(1, maxCalls)) },
+		"per_minute": func(n document.Node) { g.PerMinute = float64(n.Count(1, maxCalls)) },
+		"loops":      func(n document.Node) { g.Loops = int(n.Count(1, maxCalls)) },
+		"think":      func(n document.Node) { g.Think = readTimes(n, longestTime) },
+		"input":      func(n document.Node) { g.Input = readRange(n, tokens) },
+		"output":     func(n document.Node) { g.Output = readRange(n, tokens) },
+		"max_tokens": func(n document.Node) { g.MaxTokens = tokens(n) },
+		"stream":     func(n document.Node) { g.Stream = readShare(n) },
+		"malformed":  func(n document.Node) { g.Malformed = readShare(n) },
 	})
 	switch kinds := min(g.Burst, 1) + min(g.Loops, 1) + int(min(g.PerMinute, 1)); {
 	case kinds != 1:
@@ -84,14 +86,14 @@ func readGroup(n policy.Node, a *api) Group {
 	return g
 }
 
-func (g *Group) readVersion(n policy.Node) {
-	g.Version = n.Text()
+func (g *Group) readVersion(n document.Node) {
+	g.Version = n.Text(document.AnyText)
 	if _, err := parseVersion(g.Version); err != nil {
 		n.Fail("it %v", err)
 	}
 }
 
-func (g *Group) readMember(name string, n policy.Node) {
+func (g *Group) readMember(name string, n document.Node) {
 	if slices.Contains([]string{"model", "stream", "max_tokens", "messages", "contents"}, strings.ToLower(name)) {
 		n.Fail("the simulation sets this member itself")
 	}
@@ -101,7 +103,7 @@ func (g *Group) readMember(name string, n policy.Node) {
 	g.Body[name] = plainText(n)
 }
 
-func (g *Group) readHeader(name string, n policy.Node, a *api) {
+func (g *Group) readHeader(name string, n document.Node, a *api) {
 	name = strings.ToLower(name)
 	switch {
 	case !httpguts.ValidHeaderFieldName(name):
@@ -115,9 +117,9 @@ func (g *Group) readHeader(name string, n policy.Node, a *api) {
 }
 
 // readShare also takes true for all and false for none.
-func readShare(n policy.Node) float64 {
+func readShare(n document.Node) float64 {
 	switch {
-	case strings.ContainsFunc(n.Text(), unicode.IsDigit):
+	case strings.ContainsFunc(n.Text(document.AnyText), unicode.IsDigit):
 		return n.Ratio(0, 1)
 	case n.Bool():
 		return 1
@@ -126,9 +128,9 @@ func readShare(n policy.Node) float64 {
 }
 
 // plainText reads text that can go into a header, a table or a picture.
-func plainText(n policy.Node) string {
+func plainText(n document.Node) string {
 	const longest = 1000
-	text := n.Text()
+	text := n.Text(document.AnyText)
 	if text == "" || len(text) > longest || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
 		n.Fail("expected one line of text, of 1 to %d bytes", longest)
 	}

@@ -1,8 +1,7 @@
 // Package simulate runs a workload of modelled SDKs against the simulated provider
 // on a virtual clock, with and without the real module between them.
 //
-// It judges the filter from outside, so it must not import plugin or rego, and it
-// uses policy only to read values as a configuration's are read.
+// It judges the filter from outside, so it must not import plugin, policy or rego.
 package simulate
 
 import (

@@ -5,7 +5,7 @@
 //
 // [Policy] goes through four steps:
 //
-//	read   the Rego and data files (source.go, data.go, yaml.go)
+//	read   the Rego and data files (source.go, data.go)
 //	check  for what OPA accepts but can have no effect (checks.go, reads.go, names.go)
 //	plan   with OPA's planner (planner.go)
 //	lower  each function of the plan (lower.go, and from there statements.go,

@@ -160,16 +160,16 @@ func TestFaultsNameTheirFileAndLine(t *testing.T) {
 		{"p.rego", "\xff\xfep\x00a\x00", "p.rego: the file is not UTF-8"},
 		{"p.rego", strings.Repeat("#", maxFileBytes+1), "p.rego: the file is larger than 4 MiB"},
 		{"p.rego", custom + "deny := " + strings.Repeat("[", 300) + strings.Repeat("]", 300), "nested more than 200 deep"},
-		{"data.json", "{\n\"a\": 1,\n}", "data.json: line 3: invalid character"},
-		{"data.json", "", "data.json: line 1: unexpected end"},
+		{"data.json", "{\n\"a\": 1,\n}", "data.json:3: not valid JSON: invalid character"},
+		{"data.json", "", "data.json:1: not valid JSON: unexpected end"},
 		{"data.json", "[1]", "data.json: the top data file must hold an object"},
 		{"data.json", `{"a": ` + strings.Repeat("[", 300) + strings.Repeat("]", 300) + "}", "nested more than 200 deep"},
-		{"data.yaml", "a: 1\n---\nb: 2", "data.yaml: a data file must hold one YAML document"},
-		{"data.yaml", "a: 1\na: 2", `line 2: the key "a" is given twice`},
-		{"data.json", "{\"a\": [{\"b\": 1}, {\"b\": 1e999,\n\"b\": 2}]}", `data.json: line 2: the key "b" is given twice`},
-		{"data.yaml", "a: 1\ngold: {tpm: 200,500}", "line 2: inside braces a comma ends a value: write 200500"},
-		{"data.yaml", "tpm: [200,000]", "line 1: YAML would misread 000"},
-		{"data.yaml", "account: 012345670123", "line 1: YAML would misread 012345670123"},
+		{"data.yaml", "a: 1\n---\nb: 2", "data.yaml:2: a second YAML document"},
+		{"data.yaml", "a: 1\na: 2", `data.yaml:2: "a" is given twice`},
+		{"data.json", "{\"a\": [{\"b\": 1}, {\"b\": 1e999,\n\"b\": 2}]}", `data.json:2: a[1]: "b" is given twice`},
+		{"data.yaml", "a: 1\ngold: {tpm: 200,500}", "data.yaml:2: inside braces a comma splits a number"},
+		{"data.yaml", "tpm: [200,000]", "data.yaml:1: tpm[1]: YAML would misread 000"},
+		{"data.yaml", "account: 012345670123", "data.yaml:1: account: YAML would misread 012345670123"},
 		{"decisions.rego", custom + "priority := 1", "decisions.rego:1: a file of this name replaces a built-in one, which has package llmlimit: rename"},
 		{"decisions.rego", "package llmlimit\npriority := 1", "no rule or data file defines data.llmlimit.class (it must be in your decisions.rego"},
 		{"p.rego", "package llmlimit\nretry := false", "p.rego:2: retry would conflict with the built-in rule"},
@@ -185,7 +185,7 @@ func TestFaultsNameTheirFileAndLine(t *testing.T) {
 		{"p.rego", custom + "tenant := name\nname := input.request.model", "p.rego:3: input.request.model is always absent here, since tenant is decided before"},
 		{"p.rego", custom + "deny if input.response.status == 429", "p.rego:2: input.response is always absent here, since deny"},
 		{"p.rego", custom + `provider := "groq" if input.client.sdk == "groq"`, "p.rego:2: input.client is always absent here, since provider"},
-		{"data.yaml", "a: [", "data.yaml: yaml: line 1"},
+		{"data.yaml", "a: [", "data.yaml:1: not valid YAML"},
 		{"config/data.yaml", "a: 1", "config/data.yaml: data.config is the plugin's configuration"},
 		{"llmlimit/data.json", `{"class": 1}`, "conflicting rule for data path llmlimit/class"},
 	} {
@@ -252,8 +252,12 @@ func TestALargeMappingReadsAsInOPA(t *testing.T) {
 	}
 	text += "again: *all\n"
 	var want any
-	got, err := parseYAML([]byte(text))
-	if err := errors.Join(err, util.Unmarshal([]byte(text), &want)); err != nil || !reflect.DeepEqual(got, want) {
+	out, err := readPolicy(directory(map[string]string{"data.yaml": text}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := out.Data
+	if err := util.Unmarshal([]byte(text), &want); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %.300v, %v", fmt.Sprint(got), err)
 	}
 }

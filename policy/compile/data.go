@@ -1,17 +1,21 @@
 package compile
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/open-policy-agent/opa/v1/util"
+	"github.com/tidwall/gjson"
+
+	"github.com/llmlimit/llmlimit/internal/document"
+	"github.com/llmlimit/llmlimit/internal/document/textfile"
 )
 
 // isData follows OPA's bundles: a/b/data.json or data.yaml is the document data.a.b.
@@ -21,78 +25,62 @@ func isData(name string) bool {
 }
 
 func (out *Output) readData(dir fs.FS, name string) error {
-	text, err := readText(dir, name)
+	doc, err := parseData(dir, name)
 	if err != nil {
 		return err
 	}
-	parse := parseYAML
-	if strings.EqualFold(path.Ext(name), ".json") {
-		parse = parseJSON
-	}
-	document, err := parse(text)
-	if err != nil || document == nil {
-		return wrap(name, err)
+	var value any
+	if err := doc.Read(func(n document.Node) { value = n.Any(dataScalar) }); err != nil || value == nil {
+		return err
 	}
 	for folder := path.Dir(name); folder != "."; folder = path.Dir(folder) {
-		document = map[string]any{path.Base(folder): document}
+		value = map[string]any{path.Base(folder): value}
 	}
-	root, ok := document.(map[string]any)
+	root, ok := value.(map[string]any)
 	if !ok {
 		return fmt.Errorf("%s: the top data file must hold an object", name)
 	}
 	if _, taken := root["config"]; taken {
 		return fmt.Errorf("%s: data.config is the plugin's configuration: choose another name", name)
 	}
-	return wrap(name, mergeData(out.Data, root, "data"))
+	if err := mergeData(out.Data, root, "data"); err != nil {
+		return doc.Locate(err)
+	}
+	return nil
 }
 
-func wrap(name string, err error) error {
-	if err == nil {
-		return nil
+func parseData(dir fs.FS, name string) (*document.Document, error) {
+	text, err := readFile(dir, name)
+	if err != nil {
+		return nil, err
 	}
-	return fmt.Errorf("%s: %w", name, err)
+	if strings.EqualFold(path.Ext(name), ".json") { // OPA's own tools would refuse YAML in it
+		return textfile.ParseJSON(document.Position{File: name, Line: 1}, textfile.Normalize(text))
+	}
+	return textfile.Parse(name, text)
 }
 
-func parseJSON(text []byte) (document any, err error) {
-	var syntax *json.SyntaxError
-	if errors.As(json.Unmarshal(text, new(json.RawMessage)), &syntax) {
-		return nil, fmt.Errorf("line %d: %w", lineAt(text, syntax.Offset), syntax)
-	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	if key, found := repeatedKey(decoder); found {
-		return nil, fmt.Errorf("line %d: the key %q is given twice", lineAt(text, decoder.InputOffset()), key)
-	}
-	err = util.UnmarshalJSON(text, &document)
-	return document, err
-}
+var (
+	leadingZero = regexp.MustCompile(`^[-+]?0[\d_]+$`)
+	// mayBeNumber fits each of YAML's numbers, such as 1.50, 1_000, .5 and 0x1f.
+	mayBeNumber = regexp.MustCompile(`^[-+]?(\d|\.\w)[\w.+-]*$`)
+)
 
-// lineAt returns the line of the last of the first offset bytes.
-func lineAt(text []byte, offset int64) int {
-	return 1 + bytes.Count(text[:max(0, offset-1)], []byte("\n"))
-}
-
-// repeatedKey reads one value of valid JSON, and stops at a key that would silently replace another.
-func repeatedKey(decoder *json.Decoder) (key string, found bool) {
-	opener, _ := decoder.Token()
-	if _, nests := opener.(json.Delim); !nests {
-		return "", false
-	}
-	for seen := map[json.Token]bool{}; decoder.More(); {
-		if opener == json.Delim('{') {
-			name, _ := decoder.Token()
-			if seen[name] {
-				return fmt.Sprint(name), true
-			}
-			seen[name] = true
+// dataScalar gives a value the type that OPA would, but refuses what that would misread.
+func dataScalar(n document.Node) any {
+	switch text := cmp.Or(n.Value.Str, n.Value.Raw); {
+	case n.Unquoted() && leadingZero.MatchString(text):
+		n.Fail("YAML would misread %s: drop the leading zero or the comma before it, or put text in quotes", text)
+	case n.Unquoted() && mayBeNumber.MatchString(text):
+		var asOPA map[string]any
+		if err := util.Unmarshal([]byte("value: "+text), &asOPA); err != nil {
+			n.Fail("%v", err)
 		}
-		key, found = repeatedKey(decoder)
-		if found {
-			return key, true
-		}
+		return asOPA["value"]
+	case n.Value.Type == gjson.Number:
+		return json.Number(text)
 	}
-	_, _ = decoder.Token() // the closer
-	return "", false
+	return n.Value.Value()
 }
 
 func mergeData(into, from map[string]any, at string) error {

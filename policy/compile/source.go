@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
+	"github.com/llmlimit/llmlimit/internal/document/textfile"
 	"github.com/llmlimit/llmlimit/rego"
 )
 
@@ -109,14 +109,18 @@ func filesUnder(dir fs.FS, name string, parents []fs.FileInfo) (names []string, 
 }
 
 func (out *Output) readModule(dir fs.FS, name, shownAs string) error {
-	text, err := readText(dir, name)
+	saved, err := readFile(dir, name)
 	if err != nil {
 		return err
 	}
-	if len(bytes.TrimSpace(text)) == 0 {
+	if !utf8.Valid(saved) || bytes.IndexByte(saved, 0) >= 0 {
+		return fmt.Errorf("%s: the file is not UTF-8 (it may be UTF-16 or Latin-1): save it as UTF-8", name)
+	}
+	text := textfile.Normalize(saved) // so that a policy compiles to the same bytes wherever it was saved
+	if strings.TrimSpace(text) == "" {
 		return fmt.Errorf("%s:1: the file is empty: a Rego file starts with a package line", shownAs)
 	}
-	module, err := ast.ParseModuleWithOpts(shownAs, string(text), ast.ParserOptions{ProcessAnnotation: true, RegoVersion: ast.RegoV1})
+	module, err := ast.ParseModuleWithOpts(shownAs, text, ast.ParserOptions{ProcessAnnotation: true, RegoVersion: ast.RegoV1})
 	if err != nil {
 		return explain(err)
 	}
@@ -124,25 +128,13 @@ func (out *Output) readModule(dir fs.FS, name, shownAs string) error {
 	return nil
 }
 
-// readText returns a file without a BOM and with Unix line ends, so that a policy
-// compiles to the same bytes wherever it was saved.
-func readText(dir fs.FS, name string) ([]byte, error) {
+func readFile(dir fs.FS, name string) ([]byte, error) {
 	file, err := dir.Open(name)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	switch {
-	case err != nil:
-		return nil, err
-	case len(text) > maxFileBytes:
-		return nil, fmt.Errorf("%s: the file is larger than %d MiB", name, maxFileBytes>>20)
-	case !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0:
-		return nil, fmt.Errorf("%s: the file is not UTF-8 (it may be UTF-16 or Latin-1): save it as UTF-8", name)
-	}
-	text = bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\uFEFF")), []byte("\r\n"), []byte("\n"))
-	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), nil
+	return textfile.ReadAll(name, file, maxFileBytes)
 }
 
 func inputSchema() (*ast.SchemaSet, error) {

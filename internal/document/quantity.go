@@ -1,4 +1,4 @@
-package policy
+package document
 
 import (
 	"errors"
@@ -8,9 +8,10 @@ import (
 	"time"
 )
 
+// The units of time that Go lacks.
 const (
-	day   = 24 * time.Hour
-	month = 30 * day
+	Day   = 24 * time.Hour
+	Month = 30 * Day
 )
 
 var (
@@ -24,7 +25,7 @@ var (
 		"s": time.Second, "sec": time.Second, "second": time.Second,
 		"m": time.Minute, "min": time.Minute, "minute": time.Minute,
 		"h": time.Hour, "hr": time.Hour, "hour": time.Hour,
-		"d": day, "day": day, "w": 7 * day, "week": 7 * day, "mo": month, "month": month,
+		"d": Day, "day": Day, "w": 7 * Day, "week": 7 * Day, "mo": Month, "month": Month,
 	}
 	// groupMarks are the ways to write the comma of 200,000.
 	groupMarks = strings.NewReplacer("_", ",", " ", ",", "'", ",", "\u2019", ",", "\u00a0", ",", "\u202f", ",")
@@ -92,23 +93,27 @@ func ParseCount(text string) (int64, error) {
 	return int64(v), err
 }
 
-func (n node) integer(suffixes map[string]float64, least, most int64) int64 {
-	n.accepts(scalarKind{kind: "integer", least: float64(least), most: float64(most)})
-	v := parse(n, "a number", func(text string) (float64, error) { return parseWhole(text, suffixes) })
+func (n Node) integer(suffixes map[string]float64, least, most int64) int64 {
+	n.Accepts(ScalarKind{Kind: "integer", Least: float64(least), Most: float64(most)})
+	v := Scalar(n, "a number", func(text string) (float64, error) { return parseWhole(text, suffixes) })
 	if v < float64(least) || v > float64(most) {
-		n.fail("must be from %d to %d", least, most)
+		n.Fail("must be from %d to %d", least, most)
 		return 0
 	}
-	n.keep(int64(v))
+	n.Keep(int64(v))
 	return int64(v)
 }
 
-func (n node) count(least, most int64) int64 { return n.integer(countSuffixes, least, most) }
+// Count reads a whole number, such as 200k.
+func (n Node) Count(least, most int64) int64 { return n.integer(countSuffixes, least, most) }
 
-// ratio reads a number that may be a fraction or a percentage.
-func (n node) ratio(least, most float64) float64 {
-	n.accepts(scalarKind{kind: "number", least: least, most: most})
-	v := parse(n, "a number", func(text string) (float64, error) {
+// Size reads a number of bytes, such as 64MiB.
+func (n Node) Size(least, most int64) int64 { return n.integer(sizeSuffixes, least, most) }
+
+// Ratio reads a number that may be a fraction or a percentage.
+func (n Node) Ratio(least, most float64) float64 {
+	n.Accepts(ScalarKind{Kind: "number", Least: least, Most: most})
+	v := Scalar(n, "a number", func(text string) (float64, error) {
 		if percent, ok := strings.CutSuffix(text, "%"); ok {
 			v, err := parseDecimal(strings.TrimSpace(percent))
 			return v / 100, err
@@ -116,9 +121,9 @@ func (n node) ratio(least, most float64) float64 {
 		return parseDecimal(text)
 	})
 	if v < least || v > most {
-		n.fail("must be from %s to %s", strconv.FormatFloat(least, 'f', -1, 64), strconv.FormatFloat(most, 'f', -1, 64))
+		n.Fail("must be from %s to %s", strconv.FormatFloat(least, 'f', -1, 64), strconv.FormatFloat(most, 'f', -1, 64))
 	}
-	n.keep(v)
+	n.Keep(v)
 	return v
 }
 
@@ -130,7 +135,7 @@ func ParseDuration(text string) (time.Duration, error) {
 		}
 		return 0, errors.New("needs a unit, as in 500ms, 10s, 5m, 1h or 1d")
 	}
-	if text == "" || isWord(text, "") && !strings.ContainsFunc(text, isDigit) {
+	if text == "" || IsWord(text, "") && !strings.ContainsFunc(text, isDigit) {
 		text = "1" + text
 	}
 	total := 0.0
@@ -148,7 +153,7 @@ func ParseDuration(text string) (time.Duration, error) {
 		total, text = total+v*float64(unit), rest
 	}
 	// Whatever is this long fails every range check, and does not overflow.
-	d := time.Duration(math.Round(min(total, float64(1000*month))))
+	d := time.Duration(math.Round(min(total, float64(1000*Month))))
 	if d%time.Millisecond != 0 {
 		return 0, errors.New("is not a whole number of milliseconds")
 	}
@@ -183,15 +188,35 @@ func (d Duration) String() string {
 	return strconv.FormatInt(time.Duration(d).Milliseconds(), 10) + "ms"
 }
 
-// MarshalText writes the form that ParseConfig reads.
+// MarshalText writes the form that ParseDuration reads.
 func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 
-func (n node) duration(least, most time.Duration) time.Duration {
-	n.accepts(scalarKind{kind: "duration"})
-	d := parse(n, "a duration such as 10s", ParseDuration)
+// Duration reads a duration with its unit.
+func (n Node) Duration(least, most time.Duration) time.Duration {
+	n.Accepts(ScalarKind{Kind: "duration"})
+	d := Scalar(n, "a duration such as 10s", ParseDuration)
 	if d < least || d > most {
-		n.fail("must be from %v to %v", Duration(least), Duration(most))
+		n.Fail("must be from %v to %v", Duration(least), Duration(most))
 	}
-	n.keep(Duration(d))
+	n.Keep(Duration(d))
 	return d
+}
+
+// Money reads an amount such as 2.5, "1,000" or "$50". All amounts are in one currency, whatever their signs.
+func (n Node) Money() float64 {
+	const maxMoney = 1e8
+	n.Accepts(ScalarKind{Kind: "number", Most: maxMoney})
+	v := Scalar(n, "an amount of money such as 2.5", func(text string) (float64, error) {
+		text = strings.Trim(text, "$€£¥ ")
+		if whole, err := parseWhole(text, countSuffixes); err == nil {
+			return whole, nil
+		}
+		return parseDecimal(text)
+	})
+	if v > maxMoney {
+		n.Fail("must be at most %d", int64(maxMoney))
+		return 0
+	}
+	n.Keep(v)
+	return v
 }

@@ -1,0 +1,69 @@
+package document
+
+import (
+	"strconv"
+	"strings"
+)
+
+// DigestPrefix starts the digest that stands for a credential in a document.
+const DigestPrefix = "sha256:"
+
+// IsDigest reports whether a name is such a digest, which may be shown.
+func IsDigest(name string) bool { return strings.HasPrefix(name, DigestPrefix) }
+
+// SecretError is a whole complaint about text that must not be shown.
+type SecretError string
+
+func (e SecretError) Error() string { return string(e) }
+
+// Quote shows a user's text in a message, unless it may be a credential.
+func Quote(text string) string {
+	const longest = 64
+	if LooksLikeCredential(text) {
+		return "(hidden, as it looks like a credential)"
+	}
+	if len(text) > longest {
+		return strconv.Quote(text[:longest]) + "..."
+	}
+	return strconv.Quote(text)
+}
+
+var credentialPrefixes = []string{
+	"sk-", "sk_", "gsk_", "xai-", "csk-", "pplx-", "nvapi-", "hf_", "fw_", "tgp_", "bedrock-api-key-",
+	"aiza", "akia", "asia", "absk", "ya29.", "eyj",
+}
+
+// HasCredentialPrefix reports whether text starts as some provider's keys do.
+func HasCredentialPrefix(text string) bool {
+	const shortestKey = 16
+	lower := strings.ToLower(strings.TrimLeft(text, "*"))
+	if strings.HasPrefix(lower, "bearer ") {
+		return true
+	}
+	if len(lower) < shortestKey || strings.HasPrefix(lower, "asia") && !IsWord(lower, "") { // asia-pacific-sales is a team
+		return false
+	}
+	for _, prefix := range credentialPrefixes {
+		if strings.HasPrefix(lower, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// LooksLikeCredential also knows keys with no prefix, such as Azure's and
+// Mistral's, by a long unbroken run of letters and digits.
+func LooksLikeCredential(text string) bool {
+	const shortestRun = 32
+	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(" \t\n:=,\"'", r) }) {
+		if HasCredentialPrefix(word) {
+			return true
+		}
+	}
+	for run := range strings.FieldsFuncSeq(text, func(r rune) bool { return !isLetter(r) && !isDigit(r) }) {
+		if len(run) >= shortestRun && !allDigits(run) {
+			return true
+		}
+	}
+	return HasCredentialPrefix(text)
+}
