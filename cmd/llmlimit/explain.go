@@ -11,8 +11,10 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/llmlimit/llmlimit/internal/cases"
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/document/textfile"
 	"github.com/llmlimit/llmlimit/internal/explain"
+	"github.com/llmlimit/llmlimit/internal/sdk"
 	"github.com/llmlimit/llmlimit/internal/suite"
 )
 
@@ -23,9 +25,9 @@ var requestFlags = []string{"url", "user-agent", "header", "sdk", "model"}
 
 type explainOptions struct {
 	caseOptions
-	call    cases.Call
-	agent   string
-	headers []string
+	call       cases.Call
+	sdk, agent string
+	headers    []string
 }
 
 func newExplainCommand() *cobra.Command {
@@ -53,7 +55,7 @@ Nothing is sent anywhere, and no credential is printed.`,
 	cmd.Flags().StringVar(&o.call.URL, "url", "", "the request's `URL`, which tells the provider")
 	cmd.Flags().StringVarP(&o.agent, "user-agent", "A", "", "the request's user agent")
 	cmd.Flags().StringArrayVarP(&o.headers, "header", "H", nil, "a request header, as `'NAME: VALUE'`; may be repeated")
-	cmd.Flags().StringVar(&o.call.SDK, "sdk", "", "send the headers of an SDK, such as openai-python or openai-python/2.51.0")
+	cmd.Flags().StringVar(&o.sdk, "sdk", "", "send the headers of an SDK, such as openai-python or openai-python/2.51.0")
 	cmd.Flags().StringVar(&o.call.Model, "model", "", "the model in the request's body")
 	return cmd
 }
@@ -117,6 +119,12 @@ func (o *explainOptions) replay(cmd *cobra.Command, file string, text []byte) (*
 	response, err := explain.ParseSaved(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	if o.sdk != "" {
+		o.call.SDK, err = sdk.Find(o.sdk)
+		if err != nil {
+			return nil, fmt.Errorf("--sdk %s %w", document.Quote(o.sdk), err)
+		}
 	}
 	if o.agent != "" {
 		o.headers = append(o.headers, "user-agent: "+o.agent)

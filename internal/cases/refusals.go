@@ -14,12 +14,13 @@ import (
 	"github.com/llmlimit/llmlimit/host"
 	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/document/textfile"
+	"github.com/llmlimit/llmlimit/internal/sdk"
 )
 
 // This file reads the JSON-lines format, in which each line is one answer of a provider's and its label.
 
 // patientSDK obeys a wait of any length, so what it is told is the policy's verdict alone.
-var patientSDK = sdks["anthropic-python"]
+var patientSDK, _ = sdk.Find("anthropic-python")
 
 func isRefusalLines(name string, text []byte) bool {
 	if extension := strings.ToLower(filepath.Ext(name)); extension == ".jsonl" || extension == ".ndjson" {

@@ -4,22 +4,21 @@ import (
 	"slices"
 
 	"github.com/llmlimit/llmlimit/host"
+	"github.com/llmlimit/llmlimit/internal/sdk"
 )
 
 // Call describes a request to Replay.
 type Call struct {
-	URL, SDK, Model string
-	Headers         host.Headers
+	URL, Model string
+	SDK        sdk.SDK
+	Headers    host.Headers
 }
 
 // Replay returns a case that makes one call, gets the given response, and expects nothing.
 func Replay(file string, call Call, response host.Response) (*Case, error) {
 	r := defaultRequest
 	r.url, r.model, r.headers, r.hasKey = call.URL, call.Model, call.Headers, true
-	err := checkURL(r.url)
-	if err == nil && call.SDK != "" {
-		r.sdk, err = findSDK(call.SDK)
-	}
+	r.sdk = call.SDK
 	headers := slices.DeleteFunc(slices.Clone(response.Headers), isFraming)
-	return oneCall("", Position{File: file}, r, answer{status: response.Status, headers: headers, body: response.Body, hasBody: true}), err
+	return oneCall("", Position{File: file}, r, answer{status: response.Status, headers: headers, body: response.Body, hasBody: true}), checkURL(r.url)
 }

@@ -12,7 +12,9 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/llmlimit/llmlimit/host"
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/provider"
+	"github.com/llmlimit/llmlimit/internal/sdk"
 	"github.com/llmlimit/llmlimit/internal/wire"
 	"github.com/llmlimit/llmlimit/policy"
 )
@@ -25,7 +27,7 @@ type request struct {
 	key              string
 	hasKey           bool
 	route, principal string
-	sdk              sdk
+	sdk              sdk.SDK
 	attempt, retries int
 	timeout          time.Duration
 
@@ -73,10 +75,7 @@ func (r request) with(n node) request {
 	setText(&r.route, f["route"])
 	setText(&r.principal, f["principal"])
 	if name := f["sdk"]; name.Given() {
-		var err error
-		if r.sdk, err = findSDK(name.Verbatim()); err != nil {
-			name.Fail("%v", err)
-		}
+		r.sdk = document.Scalar(name, "the name of an SDK", sdk.Find)
 	}
 	setCount(&r.attempt, f["attempt"], 0, maxRetries)
 	setCount(&r.retries, f["retries"], 0, maxRetries)
@@ -114,7 +113,7 @@ func (r *request) check(n node) {
 	case n.Failed():
 	case r.model != "" && !r.hasBody && r.target().Model != "":
 		n.Fail("the URL names the model, so the request's model would have no effect")
-	case r.attempt > 0 && r.sdk.counting == countsNothing:
+	case r.attempt > 0 && !r.sdk.CountsTries():
 		n.Fail("attempt needs an sdk that counts its tries, such as openai-python")
 	}
 }
@@ -189,7 +188,7 @@ func (r *request) makeBody() string {
 
 // build returns the request for a try, counted from 0. The case's own headers win over those made for it.
 func (r *request) build(body string, try int) host.Request {
-	made := r.sdk.headers(r.attempt + try)
+	made := r.sdk.Headers(sdk.Try{Number: r.attempt + try})
 	if body != "" {
 		made = append(made, [2]string{"content-type", "application/json"})
 	}

@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/llmlimit/llmlimit/internal/sdk"
 	"github.com/llmlimit/llmlimit/rego"
 )
 
@@ -111,14 +113,21 @@ func TestRunsRepeatExactly(t *testing.T) {
 func TestEverySDKIsRecognised(t *testing.T) {
 	table, _ := rego.Files.ReadFile("sdks.rego")
 	for _, row := range regexp.MustCompile(`"sdk": "([\w-]+)"`).FindAllSubmatch(table, -1) {
-		if name := string(row[1]); name != "unknown" && sdks[name].agent == "" {
+		if name := string(row[1]); name != "unknown" && !slices.Contains(sdk.Names(), name) {
 			t.Errorf("a case cannot name %s", name)
 		}
 	}
 	text := "steps:\n"
-	for name, s := range sdks {
-		attempt := min(int(s.counting), 1)
-		text += fmt.Sprintf("- {request: {sdk: %s 1.2.3, attempt: %d}, expect: {body: {contains: '%[1]s 1.2.3 %[2]d'}}}\n", name, attempt)
+	seenAs := map[string]string{"mistralai": "mistral-python 1.2.3"}
+	for _, name := range sdk.Names() {
+		if name == "curl" { // the filter has no row for it
+			continue
+		}
+		attempt := 0
+		if s, _ := sdk.Find(name); s.CountsTries() {
+			attempt = 1
+		}
+		text += fmt.Sprintf("- {request: {sdk: %s 1.2.3, attempt: %d}, expect: {body: {contains: '%s %[2]d'}}}\n", name, attempt, cmp.Or(seenAs[name], name+" 1.2.3"))
 	}
 	wantPass(t, text, policyOf(t, `deny := sprintf("%s %s %d", [input.client.sdk, input.client.version, input.client.attempt])`))
 }

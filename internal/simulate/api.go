@@ -12,8 +12,8 @@ import (
 // api is how a provider is called. Its host is only a header: nothing leaves the process.
 type api struct {
 	host string
-	// sdk and model are the defaults.
-	sdk, model string
+	// model is the default.
+	model string
 	// path and streamPath may hold {model}. streamPath is path if empty.
 	path, streamPath string
 	// credential holds {key}.
@@ -23,33 +23,33 @@ type api struct {
 
 var apis = map[provider.Dialect]api{
 	provider.OpenAI: {
-		host: "api.openai.com", sdk: "openai-python", model: "gpt-4o", path: "/v1/chat/completions",
+		host: "api.openai.com", model: "gpt-4o", path: "/v1/chat/completions",
 		credentialHeader: "authorization", credential: "Bearer {key}", body: chatBody,
 	},
 	provider.Azure: {
-		host: "example.openai.azure.com", sdk: "openai-python", model: "gpt-4o",
+		host: "example.openai.azure.com", model: "gpt-4o",
 		path:             "/openai/deployments/{model}/chat/completions?api-version=2024-10-21",
 		credentialHeader: "api-key", credential: "{key}", body: chatBody,
 	},
 	provider.Anthropic: {
-		host: "api.anthropic.com", sdk: "anthropic-python", model: "claude-sonnet-4-5", path: "/v1/messages",
+		host: "api.anthropic.com", model: "claude-sonnet-4-5", path: "/v1/messages",
 		credentialHeader: "x-api-key", credential: "{key}", body: chatBody,
 	},
 	provider.Groq: {
-		host: "api.groq.com", sdk: "groq-python", model: "llama-3.3-70b-versatile", path: "/openai/v1/chat/completions",
+		host: "api.groq.com", model: "llama-3.3-70b-versatile", path: "/openai/v1/chat/completions",
 		credentialHeader: "authorization", credential: "Bearer {key}", body: chatBody,
 	},
 	provider.Mistral: {
-		host: "api.mistral.ai", sdk: "mistralai", model: "mistral-large-latest", path: "/v1/chat/completions",
+		host: "api.mistral.ai", model: "mistral-large-latest", path: "/v1/chat/completions",
 		credentialHeader: "authorization", credential: "Bearer {key}", body: chatBody,
 	},
 	provider.Gemini: {
-		host: "generativelanguage.googleapis.com", sdk: "google-genai", model: "gemini-2.5-flash",
+		host: "generativelanguage.googleapis.com", model: "gemini-2.5-flash",
 		path: "/v1beta/models/{model}:generateContent", streamPath: "/v1beta/models/{model}:streamGenerateContent?alt=sse",
 		credentialHeader: "x-goog-api-key", credential: "{key}", body: geminiBody,
 	},
 	provider.Bedrock: {
-		host: "bedrock-runtime.us-east-1.amazonaws.com", sdk: "boto3", model: "amazon.nova-pro-v1",
+		host: "bedrock-runtime.us-east-1.amazonaws.com", model: "amazon.nova-pro-v1",
 		path: "/model/{model}/converse", streamPath: "/model/{model}/converse-stream",
 		credentialHeader: "authorization", body: converseBody,
 		credential: "AWS4-HMAC-SHA256 Credential={key}/20260101/us-east-1/bedrock/aws4_request, SignedHeaders=host, Signature=00",

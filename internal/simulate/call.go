@@ -12,6 +12,7 @@ import (
 
 	"github.com/llmlimit/llmlimit/host"
 	"github.com/llmlimit/llmlimit/internal/provider"
+	"github.com/llmlimit/llmlimit/internal/sdk"
 )
 
 // Call is what an application asked its SDK for. Times count from the start of the run.
@@ -168,7 +169,8 @@ func (c *caller) frame(try int) host.Frame {
 		{"content-type", "application/json"}, {"content-length", strconv.Itoa(len(body))},
 	}
 	own := c.spec.group.Headers
-	marks := slices.DeleteFunc(c.client.sdk.marks(c.client, try), func(mark [2]string) bool { return own.Values(mark[0]) != nil })
+	marks := c.client.Headers(sdk.Try{Number: try, Most: c.client.retries + 1, Timeout: c.client.timeout})
+	marks = slices.DeleteFunc(marks, func(mark [2]string) bool { return own.Values(mark[0]) != nil })
 	return host.Frame{Headers: slices.Concat(h, pairs(c.request.Header), marks, own), Data: body, End: true}
 }
 

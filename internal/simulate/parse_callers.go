@@ -2,7 +2,6 @@ package simulate
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/provider"
+	"github.com/llmlimit/llmlimit/internal/sdk"
 )
 
 const (
@@ -25,7 +25,7 @@ func (w *Workload) readCallers(n document.Node) {
 	a := apis[cmp.Or(w.Provider.Dialect, provider.OpenAI)]
 	var calls, atOnce float64
 	n.List(func(n document.Node) {
-		g := readGroup(n, &a)
+		g := readGroup(n, &a, sdk.For(w.Provider.Dialect))
 		g.Name = cmp.Or(g.Name, g.SDK)
 		if slices.ContainsFunc(w.Callers, func(other Group) bool { return other.Name == g.Name }) {
 			n.Fail("two groups are called %q: give each a name of its own", g.Name)
@@ -44,13 +44,12 @@ func (w *Workload) readCallers(n document.Node) {
 	})
 }
 
-func readGroup(n document.Node, a *api) Group {
-	g := Group{SDK: a.sdk}
-	names := slices.Sorted(maps.Keys(sdks))
+func readGroup(n document.Node, a *api, defaultSDK string) Group {
+	g := Group{SDK: defaultSDK}
 	tokens := func(n document.Node) int64 { return n.Count(1, maxTokens) }
 	n.Object(document.Fields{
 		"name":     func(n document.Node) { g.Name = plainText(n) },
-		"sdk":      func(n document.Node) { g.SDK = names[n.Choice(names...)] },
+		"sdk":      g.readSDK,
 		"version":  g.readVersion,
 		"retries":  func(n document.Node) { g.Retries = new(int(n.Count(0, maxRetries))) },
 		"timeout":  func(n document.Node) { g.Timeout = n.Duration(time.Millisecond, longestTime) },
@@ -86,9 +85,17 @@ func readGroup(n document.Node, a *api) Group {
 	return g
 }
 
+func (g *Group) readSDK(n document.Node) {
+	found := document.Scalar(n, "the name of an SDK", sdk.Find)
+	g.SDK = found.Name
+	if usual, _ := sdk.Find(found.Name); found != usual {
+		g.Version = cmp.Or(g.Version, found.Version.String())
+	}
+}
+
 func (g *Group) readVersion(n document.Node) {
 	g.Version = n.Text(document.AnyText)
-	if _, err := parseVersion(g.Version); err != nil {
+	if _, err := sdk.ParseVersion(g.Version); err != nil {
 		n.Fail("it %v", err)
 	}
 }

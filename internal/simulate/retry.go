@@ -64,11 +64,9 @@ func scale(d time.Duration, by float64) time.Duration {
 	return time.Duration(min(float64(d)*by, float64(longest)))
 }
 
-func stainlessWait(c *client, f *failure) (time.Duration, bool) {
-	if !f.retryable() {
-		return 0, false
-	}
-	switch hint, limit := f.hint(), c.waitCap(); {
+// obey returns the hint as far as the client's cap allows, or else its own backoff.
+func (c *client) obey(hint, backoff time.Duration) (time.Duration, bool) {
+	switch limit := c.waitCap(); {
 	case hint == 0:
 	case hint <= limit.longest:
 		return hint, true
@@ -77,18 +75,20 @@ func stainlessWait(c *client, f *failure) (time.Duration, bool) {
 	case limit.past == giveUp:
 		return 0, false
 	}
-	return scale(f.backoff(500*time.Millisecond, 8*time.Second), 1-f.chance/4), true
+	return backoff, true
 }
 
-func botoWait(c *client, f *failure) (time.Duration, bool) {
+func stainlessWait(c *client, f *failure) (time.Duration, bool) {
+	wait, again := c.obey(f.hint(), scale(f.backoff(500*time.Millisecond, 8*time.Second), 1-f.chance/4))
+	return wait, again && f.retryable()
+}
+
+func awsWait(c *client, f *failure) (time.Duration, bool) {
 	if !f.is(429, 500, 502, 503, 504) && !strings.HasPrefix(f.headers.Get("x-amzn-errortype"), "ThrottlingException") {
 		return 0, false
 	}
 	own := scale(f.backoff(time.Second, 20*time.Second), f.chance)
-	if c.legacyBoto() {
-		return own, true
-	}
-	return min(max(f.header("x-amz-retry-after", time.Millisecond), own), own+5*time.Second), true
+	return min(max(f.header("x-amz-retry-after", time.Millisecond), own), own+c.waitCap().longest), true
 }
 
 func googleWait(_ *client, f *failure) (time.Duration, bool) {
@@ -105,7 +105,7 @@ func mistralWait(_ *client, f *failure) (time.Duration, bool) {
 
 func vercelWait(c *client, f *failure) (time.Duration, bool) {
 	wait := f.hint()
-	if wait == 0 || wait > shortOfSixty || c.version.before(version{5}) {
+	if wait == 0 || wait > shortOfSixty || c.Version.Before(version{5}) {
 		wait = f.backoff(2*time.Second, unbounded)
 	}
 	return wait, f.transient()
@@ -145,11 +145,18 @@ func claudeCodeWait(_ *client, f *failure) (time.Duration, bool) {
 	return scale(hint, 1+f.chance/4), true
 }
 
-// curlWait is that of curl --retry.
-func curlWait(_ *client, f *failure) (time.Duration, bool) {
-	wait := f.retryAfter()
-	if wait == 0 {
-		wait = f.backoff(time.Second, 10*time.Minute)
-	}
-	return wait, f.is(408, 429, 500, 502, 503, 504)
+// plainWait is that of curl --retry. It also stands in for clients whose own backoff is not modelled.
+func plainWait(c *client, f *failure) (time.Duration, bool) {
+	wait, again := c.obey(f.retryAfter(), f.backoff(time.Second, 10*time.Minute))
+	return wait, again && f.is(408, 429, 500, 502, 503, 504)
+}
+
+// statedWait is plainWait, but retries a 429 only if it states a wait.
+func statedWait(c *client, f *failure) (time.Duration, bool) {
+	wait, again := plainWait(c, f)
+	return wait, again && (f.status != 429 || f.retryAfter() > 0)
+}
+
+func xaiWait(_ *client, f *failure) (time.Duration, bool) {
+	return f.backoff(100*time.Millisecond, time.Second), f.is(503)
 }

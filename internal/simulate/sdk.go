@@ -4,28 +4,25 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/llmlimit/llmlimit/host"
+	"github.com/llmlimit/llmlimit/internal/sdk"
 )
 
-// sdk is a model of one client library. It shares nothing with the filter's table
+// model is how one client library retries. It shares nothing with the filter's table
 // of the same libraries, so a mistake in either shows as a missed goal.
-type sdk struct {
-	// version, retries and timeout are the defaults.
-	version string
+type model struct {
+	// retries and timeout are the defaults.
 	retries int
 	timeout time.Duration
-	// marks returns the headers by which the library is known, on a try counted from 0.
-	marks func(c *client, try int) host.Headers
 	// wait returns the time to the next try, and false if there is to be none.
 	wait func(c *client, f *failure) (time.Duration, bool)
-	// caps are in order of version.
+	// caps are in order of version. With none, any wait is obeyed.
 	caps []waitCap
 }
+
+type version = sdk.Version
 
 // waitCap is the longest wait that versions from one on obey, and what they do past it.
 type waitCap struct {
@@ -54,99 +51,77 @@ var (
 
 func uncapped(from version) waitCap { return waitCap{from: from, longest: unbounded} }
 
-var sdks = map[string]*sdk{
-	"openai-python":    stainless("OpenAI/Python", "3.77.0", upToMinute, waitCap{version{2, 52}, 2 * time.Minute, giveUp}),
-	"anthropic-python": stainless("Anthropic/Python", "2.25.0", upToMinute, uncapped(version{1, 6})),
-	"groq-python":      stainless("Groq/Python", "1.7.0", upToMinute),
-	"openai-node":      stainless("OpenAI/JS", "7.83.0", belowMinute, uncapped(version{6, 26}), waitCap{version{7, 5}, time.Minute, ignore}),
-	"anthropic-node":   stainless("Anthropic/JS", "1.25.0", belowMinute, uncapped(version{0, 79})),
-	"groq-node":        stainless("Groq/JS", "1.6.0", belowMinute, uncapped(version{1, 1, 1})),
-	"openai-go": stainless("OpenAI/Go", "3.111.0", belowMinute, uncapped(version{3, 25}),
+// models has one for each SDK of the catalogue.
+var models = map[string]model{
+	"openai-python":    stainless(upToMinute, waitCap{version{2, 52}, 2 * time.Minute, giveUp}),
+	"anthropic-python": stainless(upToMinute, uncapped(version{1, 6})),
+	"groq-python":      stainless(upToMinute),
+	"openai-node":      stainless(belowMinute, uncapped(version{6, 26}), waitCap{version{7, 5}, time.Minute, ignore}),
+	"anthropic-node":   stainless(belowMinute, uncapped(version{0, 79})),
+	"groq-node":        stainless(belowMinute, uncapped(version{1, 1, 1})),
+	"openai-go": stainless(belowMinute, uncapped(version{3, 25}),
 		waitCap{version{3, 53}, 8 * time.Second, clamp}, waitCap{version{3, 67}, 2 * time.Minute, giveUp}),
-	"anthropic-go":   stainless("Anthropic/Go", "2.27.0", belowMinute, uncapped(version{1, 27})),
-	"openai-java":    stainless("OpenAIClientImpl/Java", "4.52.0", upToMinute, uncapped(version{4, 25})),
-	"anthropic-java": stainless("AnthropicClientImpl/Java", "2.57.0", upToMinute, uncapped(version{2, 16})),
-	"openai-ruby":    stainless("OpenAI::Client/Ruby", "0.80.0", uncapped(version{}), waitCap{version{0, 79}, 8 * time.Second, clamp}),
+	"anthropic-go":     stainless(belowMinute, uncapped(version{1, 27})),
+	"openai-java":      stainless(upToMinute, uncapped(version{4, 25})),
+	"anthropic-java":   stainless(upToMinute, uncapped(version{2, 16})),
+	"openai-ruby":      stainless(uncapped(version{}), waitCap{version{0, 79}, 8 * time.Second, clamp}),
+	"openai-agents":    stainless(upToMinute),
+	"together-python":  stainless(upToMinute),
+	"fireworks-python": stainless(upToMinute),
+	"cerebras-python":  stainless(upToMinute),
 
-	"boto3":        {version: "1.45.11", retries: 2, timeout: time.Minute, marks: botoMarks, wait: botoWait},
-	"google-genai": {version: "3.12.0", marks: agent("google-genai-sdk/%s gl-python/3.13.1"), wait: googleWait},
-	"mistralai":    {version: "3.14.0", marks: agent("mistral-client-python/%s"), wait: mistralWait},
-	"vercel-ai":    {version: "7.1.5", retries: 2, marks: agent("ai/%s ai-sdk-provider-utils/5.0.91 node.js/26"), wait: vercelWait},
-	"langchain-js": {version: "1.0.0", retries: 6, marks: wrapper("langchainjs-openai/%s (node/v26.0.0; linux; x64)"), wait: langChainWait},
-	"claude-code":  {version: "2.1.358", retries: 10, marks: wrapper("claude-cli/%s (external, sdk-cli)"), wait: claudeCodeWait},
-	"curl":         {version: "8.14.1", marks: agent("curl/%s"), wait: curlWait},
+	"boto3":          aws(version{1, 44}),
+	"aws-node":       aws(version{3, 1166}),
+	"aws-go":         aws(version{1, 48}),
+	"google-genai":   {wait: googleWait},
+	"mistralai":      {wait: mistralWait},
+	"mistral-python": {wait: mistralWait},
+	"vercel-ai":      {retries: 2, wait: vercelWait},
+	"langchain-js":   {retries: 6, wait: langChainWait},
+	"claude-code":    {retries: 10, wait: claudeCodeWait},
+	"xai":            {retries: 4, wait: xaiWait},
+
+	"curl":              {wait: plainWait},
+	"dashscope":         {wait: plainWait},
+	"ollama-python":     {wait: plainWait},
+	"openrouter-python": {wait: plainWait},
+	"mistral-node":      {wait: plainWait, caps: []waitCap{{longest: time.Minute, past: clamp}}},
+	"cohere-python":     {retries: 2, wait: plainWait, caps: []waitCap{upToMinute}},
+	"litellm":           {retries: 2, wait: plainWait, caps: []waitCap{upToMinute}},
+	"openai-dotnet":     {retries: 3, wait: plainWait},
+	"azure-go":          {retries: 3, wait: plainWait, caps: []waitCap{{longest: time.Minute, past: giveUp}}},
+	"azure-node":        {retries: 3, wait: statedWait},
+	"azure-python":      {retries: 3, wait: statedWait},
+	"codex":             {retries: 5, wait: statedWait},
 }
 
-func stainless(name, newest string, caps ...waitCap) *sdk {
-	_, language, _ := strings.Cut(strings.ToLower(name), "/")
-	marks := func(c *client, try int) host.Headers {
-		h := stainlessMarks(name+" "+c.version.String(), language, c.version.String(), try)
-		seconds := strconv.FormatFloat(c.timeout.Seconds(), 'f', -1, 64)
-		if language == "python" {
-			return append(h, [2]string{"x-stainless-read-timeout", seconds})
-		}
-		return append(h, [2]string{"x-stainless-timeout", seconds})
-	}
-	return &sdk{version: newest, retries: 2, timeout: 10 * time.Minute, marks: marks, wait: stainlessWait, caps: caps}
+func stainless(caps ...waitCap) model {
+	return model{retries: 2, timeout: 10 * time.Minute, wait: stainlessWait, caps: caps}
 }
 
-func stainlessMarks(userAgent, language, version string, try int) host.Headers {
-	return host.Headers{
-		{"user-agent", userAgent},
-		{"x-stainless-lang", language},
-		{"x-stainless-package-version", version},
-		{"x-stainless-retry-count", strconv.Itoa(try)},
-	}
-}
-
-func agent(format string) func(*client, int) host.Headers {
-	return func(c *client, _ int) host.Headers {
-		return host.Headers{{"user-agent", fmt.Sprintf(format, c.version)}}
-	}
-}
-
-// wrapper retries around a Stainless SDK, whose count therefore stays 0.
-func wrapper(format string) func(*client, int) host.Headers {
-	return func(c *client, _ int) host.Headers {
-		return stainlessMarks(fmt.Sprintf(format, c.version), "js", sdkUnderWrappers, 0)
-	}
-}
-
-const sdkUnderWrappers = "7.83.0"
-
-func botoMarks(c *client, try int) host.Headers {
-	mode := "standard"
-	if c.legacyBoto() {
-		mode = "legacy"
-	}
-	return host.Headers{
-		{"user-agent", fmt.Sprintf("Boto3/%s md/Botocore#%[1]s ua/2.1 cfg/retry-mode#%s", c.version, mode)},
-		{"amz-sdk-request", fmt.Sprintf("attempt=%d; max=%d", try+1, c.retries+1)},
-	}
+// aws obeys a hint from the given version on.
+func aws(from version) model {
+	return model{retries: 2, timeout: time.Minute, wait: awsWait, caps: []waitCap{{}, {from: from, longest: 5 * time.Second}}}
 }
 
 // client is an SDK as one group has set it up.
 type client struct {
-	sdk     *sdk
-	version version
-	retries int
-	timeout time.Duration
+	sdk.SDK
+	model
 }
 
 func newClient(g *Group) (*client, error) {
-	s := sdks[g.SDK]
-	if s == nil {
-		return nil, fmt.Errorf("there is no model of the SDK %q", g.SDK)
-	}
-	v, err := parseVersion(cmp.Or(g.Version, s.version))
+	name := strings.TrimSpace(g.SDK + " " + g.Version)
+	found, err := sdk.Find(name)
 	if err != nil {
-		return nil, fmt.Errorf("the version %q %w", g.Version, err)
+		return nil, fmt.Errorf("%q %w", name, err)
 	}
-	c := &client{sdk: s, version: v, retries: s.retries, timeout: cmp.Or(g.Timeout, s.timeout)}
+	c := &client{found, models[found.Name]}
+	c.timeout = cmp.Or(g.Timeout, c.timeout)
 	switch {
 	case g.Retries != nil:
 		c.retries = *g.Retries
-	case g.SDK == "boto3" && c.legacyBoto():
+	case c.IsLegacyBoto():
 		c.retries = 4
 	}
 	return c, nil
@@ -157,32 +132,15 @@ func (c *client) next(f *failure) (time.Duration, bool) {
 	if f.try >= c.retries {
 		return 0, false
 	}
-	return c.sdk.wait(c, f)
+	return c.wait(c, f)
 }
 
-func (c *client) legacyBoto() bool { return c.version.before(version{1, 44}) }
-
 func (c *client) waitCap() waitCap {
-	found := c.sdk.caps[0]
-	for _, next := range c.sdk.caps {
-		if !c.version.before(next.from) {
+	found := uncapped(version{})
+	for _, next := range c.caps {
+		if !c.Version.Before(next.from) {
 			found = next
 		}
 	}
 	return found
 }
-
-type version [3]int
-
-func parseVersion(text string) (v version, err error) {
-	for i, part := range strings.SplitN(strings.TrimPrefix(text, "v"), ".", len(v)) {
-		if v[i], err = strconv.Atoi(part); err != nil || v[i] < 0 {
-			return v, fmt.Errorf("is not a version such as %v", version{2, 52})
-		}
-	}
-	return v, nil
-}
-
-func (v version) before(other version) bool { return slices.Compare(v[:], other[:]) < 0 }
-
-func (v version) String() string { return fmt.Sprintf("%d.%d.%d", v[0], v[1], v[2]) }

@@ -1,11 +1,14 @@
 package simulate
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/llmlimit/llmlimit/host"
+	"github.com/llmlimit/llmlimit/internal/sdk"
 )
 
 func TestWhatEachSDKDoesWithARefusal(t *testing.T) {
@@ -46,6 +49,13 @@ func TestWhatEachSDKDoesWithARefusal(t *testing.T) {
 		{"google-genai", 429, 0, "retry-after=1 x-should-retry=true", "", stops},
 		{"mistralai", 429, 0, "retry-after=1", "", stops},
 		{"curl", 429, 0, "retry-after=1", "", stops},
+		{"aws-go 1.47.0", 429, 0, "x-amz-retry-after=3000", "", 0},
+		{"aws-node", 429, 0, "x-amz-retry-after=30000", "", 5 * s},
+		{"azure-go", 429, 0, "retry-after=61", "", stops},
+		{"litellm", 429, 0, "retry-after=61", "", s},
+		{"codex", 429, 0, "retry-after-ms=3000", "", stops},
+		{"codex", 429, 0, "retry-after=61", "", 61 * s},
+		{"xai", 429, 0, "retry-after=1", "", stops},
 		{"vercel-ai", 429, 0, "retry-after=59 x-should-retry=false", "", 59 * s},
 		{"vercel-ai", 429, 1, "retry-after=60", "", 4 * s},
 		{"vercel-ai 4.3.0", 429, 0, "retry-after=9", "", 2 * s},
@@ -88,5 +98,11 @@ func TestTheModelAgreesWithTheRealSDK(t *testing.T) {
 		got := without(t, spread[0].workload(nearlyEmpty, g)).Summary()
 		near(t, "succeeded", float64(got.Succeeded), float64(c.succeeded), 0.15)
 		near(t, "refused", float64(got.RefusedUpstream), float64(c.refused), 0.15)
+	}
+}
+
+func TestTheModelsAreThoseOfTheCatalogue(t *testing.T) {
+	if got := slices.Sorted(maps.Keys(models)); !slices.Equal(got, sdk.Names()) {
+		t.Errorf("there are models of %v, and the catalogue has %v", got, sdk.Names())
 	}
 }

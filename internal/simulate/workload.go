@@ -13,6 +13,7 @@ import (
 
 	"github.com/llmlimit/llmlimit/host"
 	"github.com/llmlimit/llmlimit/internal/provider"
+	"github.com/llmlimit/llmlimit/internal/sdk"
 )
 
 // Workload is a provider, the callers that share it, and the proxy between them.
@@ -114,7 +115,7 @@ func (w Workload) withDefaults() *Workload {
 	w.Callers = slices.Clone(w.Callers)
 	for i := range w.Callers {
 		g := &w.Callers[i]
-		g.SDK = cmp.Or(g.SDK, apis[p.Dialect].sdk)
+		g.SDK = cmp.Or(g.SDK, sdk.For(p.Dialect))
 		g.Name = cmp.Or(g.Name, g.SDK)
 		g.Model = cmp.Or(g.Model, apis[p.Dialect].model)
 		g.Think = cmp.Or(g.Think, Exactly(10*time.Millisecond))
