@@ -2,10 +2,8 @@ package policy
 
 import (
 	"slices"
-	"time"
 
 	"github.com/llmlimit/llmlimit/internal/document"
-	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
 // noProvider exempts a host, or every call.
@@ -43,10 +41,11 @@ func (e *Engine) checkProviders(mentions []mention) error {
 	if len(mentions) == 0 {
 		return nil
 	}
-	known, err := e.knownProviders()
+	providers, err := e.evalAtStart(e.program, "llmlimit/stage/providers")
 	if err != nil {
 		return mentions[0].fail("the policy cannot list its providers: " + err.Error())
 	}
+	known := newDecoder(e, providers, false).each(decoder.text)
 	for _, m := range mentions {
 		var pattern patterns
 		pattern.add(m.name)
@@ -55,17 +54,4 @@ func (e *Engine) checkProviders(mentions []mention) error {
 		}
 	}
 	return nil
-}
-
-func (e *Engine) knownProviders() ([]string, error) {
-	options := e.budget
-	options.Now = func() time.Time { return time.Time{} }
-	result, err := e.program.Eval("llmlimit/stage/providers", eval.Value{}, options)
-	var names []string
-	for _, item := range result.Value.Items() {
-		if name, ok := item.Text(); ok {
-			names = append(names, name)
-		}
-	}
-	return names, err
 }

@@ -18,9 +18,7 @@ func decodeProvider(d decoder) *Provider {
 		NeedsModel:         d.get("needs_model").boolean(),
 		unknownPath:        d.get("unknown_path").boolean(),
 		OrganizationHeader: d.get("organization_header").header(),
-	}
-	for _, name := range d.get("credentials").items() {
-		p.Credentials = append(p.Credentials, name.header())
+		Credentials:        d.get("credentials").each(decoder.header),
 	}
 	for _, spelling := range d.get("limit_headers").items() {
 		p.LimitHeaders = append(p.LimitHeaders, decodeSpelling(spelling))

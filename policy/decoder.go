@@ -46,6 +46,13 @@ func (d decoder) fail(format string, args ...any) {
 	}
 }
 
+func (d decoder) err() error {
+	if d.first == nil {
+		return nil
+	}
+	return d.first
+}
+
 func (d decoder) expect(ok bool, what string) {
 	if !ok && d.value.Defined() {
 		d.fail("expected %s, found a value of type %s", what, d.value.Kind())
@@ -73,6 +80,14 @@ func (d decoder) items() []decoder {
 	}
 	d.bytes += itemSize * len(items)
 	return items
+}
+
+// each reads a list of texts.
+func (d decoder) each(read func(decoder) string) (texts []string) {
+	for _, item := range d.items() {
+		texts = append(texts, read(item))
+	}
+	return texts
 }
 
 func (d decoder) text() string {

@@ -27,10 +27,7 @@ func (e *Engine) CheckOverride(name string, value eval.Value) error {
 	default:
 		decodeVerdict(d)
 	}
-	if d.first == nil {
-		return nil
-	}
-	return d.first
+	return d.err()
 }
 
 // listOfLimits returns the values of an object, as the policy does, and anything else as it is.

@@ -13,15 +13,12 @@ type pacedApart struct {
 	pathPrefix          bool
 }
 
-func decodePacedApart(d decoder) (p pacedApart) {
-	for _, name := range d.get("headers").items() {
-		p.headers = append(p.headers, name.header())
+func decodePacedApart(d decoder) pacedApart {
+	return pacedApart{
+		headers:    d.get("headers").each(decoder.header),
+		usualTiers: d.get("usual_tiers").each(decoder.text),
+		pathPrefix: d.get("path_prefix").boolean(),
 	}
-	for _, tier := range d.get("usual_tiers").items() {
-		p.usualTiers = append(p.usualTiers, tier.text())
-	}
-	p.pathPrefix = d.get("path_prefix").boolean()
-	return p
 }
 
 // PacedApart gives add each fact, beside the key, the host and the model, by which the provider may limit this call apart from others.

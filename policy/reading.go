@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -21,23 +22,54 @@ type readingRules struct {
 	paths                        wire.Paths
 	reasoningModels, plainModels patterns
 	pacedApart                   pacedApart
+	notGenerating                []string
+	retriedStatuses              string
 }
 
-// loadReadingRules gives a plan from before there were such rules the module's own.
+// loadReadingRules takes what an older plan lacks from the module's own.
 func (e *Engine) loadReadingRules() error {
-	options := e.budget
-	options.Now = func() time.Time { return time.Time{} }
-	result, err := e.program.Eval(readingEntry, eval.Value{}, options)
+	rules, err := e.evalAtStart(e.program, readingEntry)
 	if failure, ok := errors.AsType[*eval.Error](err); ok && failure.Code == eval.CodeInternal {
-		result, err = e.builtin.Eval(readingEntry, eval.Value{}, options)
+		rules, err = e.evalAtStart(e.builtin, readingEntry)
 	}
 	if err == nil {
-		err = e.reading.decode(newDecoder(e, result.Value, false))
+		err = e.reading.decode(newDecoder(e, rules, false))
+	}
+	if err == nil && !rules.Get("retried_statuses").Defined() {
+		rules, err = e.evalAtStart(e.builtin, readingEntry)
+	}
+	if err == nil {
+		err = e.reading.decodeTables(newDecoder(e, rules, false))
 	}
 	if err != nil {
 		return &ConfigError{Field: "policy", Reason: err.Error()}
 	}
 	return nil
+}
+
+// evalAtStart evaluates a rule that reads no input.
+func (e *Engine) evalAtStart(program *eval.Program, entry string) (eval.Value, error) {
+	options := e.budget
+	options.Now = func() time.Time { return time.Time{} }
+	result, err := program.Eval(entry, eval.Value{}, options)
+	return result.Value, err
+}
+
+// decodeTables reads the members that release 0.1 did not have.
+func (r *readingRules) decodeTables(d decoder) error {
+	r.notGenerating = d.get("not_generating").each(decoder.text)
+	r.retriedStatuses = strings.Join(d.get("retried_statuses").each(func(status decoder) string {
+		return strconv.FormatInt(status.integer(200, 599), 10)
+	}), ",")
+	return d.err()
+}
+
+// RetriedStatuses lists, with commas, the statuses that by themselves mean a refusal that passes.
+func (e *Engine) RetriedStatuses() string { return e.reading.retriedStatuses }
+
+// Generates reports whether the call's endpoint can answer with output tokens. An unknown one can.
+func (c *Call) Generates() bool {
+	return !slices.Contains(c.engine.reading.notGenerating, string(c.Target.Endpoint))
 }
 
 func (r *readingRules) decode(d decoder) error {
@@ -57,10 +89,7 @@ func (r *readingRules) decode(d decoder) error {
 		r.plainModels.add(strings.ToLower(pattern.text()))
 	}
 	r.pacedApart = decodePacedApart(d.get("paced_apart"))
-	if d.first != nil {
-		return d.first
-	}
-	return nil
+	return d.err()
 }
 
 var pathMembers = []string{"path", "endpoint", "methods", "model_after", "needs_model", "stream", "starts_job", "duplex", "needs_shape"}

@@ -8,7 +8,12 @@ rules := {
 	"reasoning_models": reasoning_models,
 	"plain_models": plain_models,
 	"paced_apart": data.llmlimit.pacing.apart,
+	"not_generating": [name | some name, row in tables.endpoints; not row.generates],
+	"retried_statuses": [status | some status, reason in tables.statuses; tables.reasons[reason].class in passing_classes],
 }
+
+# The classes of refusal that pass. The proxy's own retries go by the status alone.
+passing_classes := {"throttle", "acceleration", "overload"}
 
 # Models that reason out of sight unless a request turns that off, so that a stream with no usage shows only part of their output.
 reasoning_models := [
