@@ -6,20 +6,32 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 )
 
-// refuseEmptyFlags keeps an unset shell variable from standing for a default, such as every pod.
-func refuseEmptyFlags(cmd *cobra.Command) (err error) {
+// refuseEmptyFlags keeps an unset shell variable from standing for a default, such as every pod or no limits.
+// It checks the named flags, or all if none is named.
+func refuseEmptyFlags(cmd *cobra.Command, names ...string) (err error) {
 	cmd.Flags().Visit(func(f *pflag.Flag) {
-		if value := f.Value.String(); value == "" || value == "[]" {
+		if value := f.Value.String(); (value == "" || value == "[]") && (names == nil || slices.Contains(names, f.Name)) {
 			err = errors.Join(err, fmt.Errorf("--%s was given an empty value", f.Name))
 		}
 	})
 	return err
+}
+
+// oneFile is cobra.ExactArgs(1), with advice in place of a count.
+func oneFile(advice string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return errors.New(advice)
+		}
+		return nil
+	}
 }
 
 func isTerminal(stream any) bool {

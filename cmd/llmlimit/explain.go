@@ -43,12 +43,7 @@ response does not say what was asked, so give the request's URL and client with 
 Nothing is sent anywhere, and no credential is printed.`,
 		Example: `  llmlimit explain response.txt --url https://api.openai.com/v1/chat/completions --sdk openai-python
   llmlimit explain cases/retries.yaml --run nightly`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return errors.New("name one file: a response saved by `curl -si`, or cases (- for standard input)")
-			}
-			return nil
-		},
+		Args: oneFile("name one file: a response saved by `curl -si`, or cases (- for standard input)"),
 		RunE: o.explain,
 	}
 	o.addFlags(cmd)

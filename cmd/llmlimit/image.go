@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/llmlimit/llmlimit/internal/image"
+	"github.com/llmlimit/llmlimit/internal/module"
 )
 
 type imageOptions struct {
@@ -50,7 +51,7 @@ func (o *imageOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	img, err := image.New(wasm, version())
+	img, err := image.New(wasm, module.Version())
 	if err != nil {
 		return err
 	}

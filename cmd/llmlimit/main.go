@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/llmlimit/llmlimit/internal/module"
 )
 
 func main() {
@@ -44,7 +46,7 @@ This tool prepares the filter's configuration, and runs the filter without Envoy
 
   # Complete commands and flags in this shell
   source <(llmlimit completion bash)`,
-		Version:       version(),
+		Version:       module.Version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 

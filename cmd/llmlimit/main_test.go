@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/llmlimit/llmlimit/internal/module"
 	"github.com/llmlimit/llmlimit/policy"
 	"github.com/llmlimit/llmlimit/rego"
 )
@@ -43,7 +44,7 @@ func TestCommandsPrint(t *testing.T) {
 		{"", `"shadow": true`, []string{"config", "--config", file}},
 		{"capacity: 1k", `"capacity": 1000`, []string{"config", "-"}},
 		{"abc\n", "sha256:ba7816bf8f01cfea\n", []string{"key"}},
-		{"", "llmlimit " + version(), []string{"version"}},
+		{"", "llmlimit " + module.Version(), []string{"version"}},
 		{"", "llmlimit config limits.yaml", []string{"--help"}},
 	} {
 		if out, diagnostics, err := runCommand(t, tc.stdin, tc.args...); err != nil || diagnostics != "" || !strings.Contains(out, tc.want) {
@@ -62,7 +63,7 @@ func TestCommandsRefuse(t *testing.T) {
 	broken := dirWith(t, "mine.rego", "package llmlimit.custom\n\nretry := input.respone.status == 429\n")
 	for want, args := range map[string][]string{
 		"missing.yaml":                 {"config", "missing.yaml"},
-		"empty path":                   {"config", ""},
+		"empty value":                  {"config", ""},
 		"not both":                     {"config", "a", "--config", "b"},
 		"takes the directory":          {"config", "--policy", filepath.Join(broken, "mine.rego")},
 		"mine.rego:3":                  {"config", "--policy", broken},

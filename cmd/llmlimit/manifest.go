@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/manifest"
 	"github.com/llmlimit/llmlimit/internal/module"
-	"github.com/llmlimit/llmlimit/policy"
 )
 
 // manifestWriter makes a manifest once the configuration has been loaded.
@@ -92,7 +92,7 @@ standard error. docs/install.md compares the targets.`,
 			if len(args) == 0 {
 				return fmt.Errorf("say which manifest: %s", strings.Join(names, ", "))
 			}
-			return fmt.Errorf("there is no manifest for %q%s", args[0], policy.Suggest(args[0], names))
+			return fmt.Errorf("there is no manifest for %q%s", args[0], document.Suggest(args[0], names))
 		},
 	}
 	for _, target := range manifestTargets {
@@ -127,10 +127,10 @@ func (t manifestTarget) command() *cobra.Command {
 		if err := refuseEmptyFlags(cmd); err != nil {
 			return err
 		}
-		name, known := policy.FindName(install, installs)
+		name, known := document.FindName(install, installs)
 		plugin.Install = manifest.Install(name)
 		if !known && installs != nil {
-			return fmt.Errorf("--install cannot be %q for %s%s", install, t.name, policy.Suggest(install, installs))
+			return fmt.Errorf("--install cannot be %q for %s%s", install, t.name, document.Suggest(install, installs))
 		}
 		if plugin.Loaded, err = src.load(cmd); err != nil {
 			return err

@@ -262,7 +262,7 @@ func TestImageIsReproducibleAndPushed(t *testing.T) {
 	defer server.Close()
 	address := server.Listener.Addr().String()
 	pushed, _, err := runCommand(t, "", "image", "--push", address+"/llmlimit")
-	if want := address + "/llmlimit:" + strings.Replace(version(), "+", "_", 1) + "@" + digest; pushed != want || err != nil {
+	if want := address + "/llmlimit:" + strings.Replace(module.Version(), "+", "_", 1) + "@" + digest; pushed != want || err != nil {
 		t.Errorf("the push gave %q and %v, want %q", pushed, err, want)
 	}
 	if documents, _ := printManifest(t, "{}", "istio", "--image", pushed); at(documents, "1.spec.url") != "oci://"+strings.TrimSpace(pushed) {

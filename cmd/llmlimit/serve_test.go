@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/llmlimit/llmlimit/internal/module"
 )
 
 // lines is a log that a test can wait for.
@@ -200,7 +202,7 @@ func TestServeHasMetrics(t *testing.T) {
 	page := get(t, log.await(t, "metrics are at"))
 	for _, want := range []string{
 		`class="quota",source="upstream",reason="`, "# TYPE llmlimit_refusals_total counter\n",
-		`llmlimit_errors_total{kind="internal"} 0`, `llmlimit_queue_wait_ms_bucket{le="+Inf"} 0`, `,version="` + version() + `",`,
+		`llmlimit_errors_total{kind="internal"} 0`, `llmlimit_queue_wait_ms_bucket{le="+Inf"} 0`, `,version="` + module.Version() + `",`,
 	} {
 		if !strings.Contains(page, want) {
 			t.Errorf("the page lacks %s:\n%s", want, page)

@@ -43,12 +43,7 @@ WORKLOAD is a YAML or JSON file, or - for standard input. A small one:
 docs/simulate.md lists every key, and examples/workloads has more.`,
 		Example: `  llmlimit simulate examples/workloads/burst.yaml --svg burst.svg
   llmlimit simulate workload.yaml --config limits.yaml --policy policy/ --seed 7 --json`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return errors.New("simulate takes one workload file; see `llmlimit simulate --help`")
-			}
-			return nil
-		},
+		Args: oneFile("simulate takes one workload file; see `llmlimit simulate --help`"),
 		RunE: func(cmd *cobra.Command, args []string) error { return o.simulate(cmd, args[0]) },
 	}
 	o.addFlags(cmd)

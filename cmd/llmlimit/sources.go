@@ -1,8 +1,6 @@
 package main
 
 import (
-	"errors"
-
 	"github.com/spf13/cobra"
 
 	"github.com/llmlimit/llmlimit/internal/setup"
@@ -21,9 +19,8 @@ func (s *sources) addFlags(cmd *cobra.Command) {
 
 // load also says on standard error what may be a surprise, such as a built-in file being replaced.
 func (s *sources) load(cmd *cobra.Command) (*setup.Loaded, error) {
-	// An unset shell variable must not quietly mean "no limits".
-	if cmd.Flags().Changed("config") && s.ConfigFile == "" || cmd.Flags().Changed("policy") && s.PolicyDir == "" {
-		return nil, errors.New("--config or --policy was given an empty path")
+	if err := refuseEmptyFlags(cmd, "config", "policy"); err != nil {
+		return nil, err
 	}
 	s.Stdin = cmd.InOrStdin()
 	loaded, err := interruptible(cmd.Context(), func() (*setup.Loaded, error) { return setup.Load(s.Sources) })

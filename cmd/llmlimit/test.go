@@ -29,14 +29,8 @@ func (o *caseOptions) addFlags(cmd *cobra.Command) {
 
 func (o *caseOptions) options(cmd *cobra.Command, paths []string) (suite.Options, error) {
 	options := suite.Options{Paths: paths, Given: cases.Project{ConfigFile: o.ConfigFile, PolicyDir: o.PolicyDir}, Stdin: cmd.InOrStdin()}
-	for _, flag := range []string{"config", "policy", "junit", "url"} {
-		// An unset shell variable must not quietly test something else.
-		if f := cmd.Flags().Lookup(flag); f != nil && f.Changed && f.Value.String() == "" {
-			return options, fmt.Errorf("--%s was given an empty value", flag)
-		}
-	}
-	if o.run == "" {
-		return options, nil
+	if err := refuseEmptyFlags(cmd, "config", "policy", "junit", "url"); err != nil || o.run == "" {
+		return options, err
 	}
 	_, err := regexp.Compile(o.run)
 	if err != nil {

@@ -9,8 +9,6 @@ import (
 	"github.com/llmlimit/llmlimit/internal/module"
 )
 
-func version() string { return module.Version() }
-
 func newVersionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
@@ -20,7 +18,7 @@ reports the same text in llmlimit_info.`,
 		Example: `  llmlimit version`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "llmlimit %s (%s, %s/%s)\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "llmlimit %s (%s, %s/%s)\n", module.Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 			return err
 		},
 	}
