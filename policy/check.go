@@ -2,9 +2,8 @@ package policy
 
 import (
 	"slices"
-	"time"
 
-	"github.com/llmlimit/llmlimit/internal/eval"
+	"github.com/llmlimit/llmlimit/internal/document"
 )
 
 // noProvider exempts a host, or every call.
@@ -16,7 +15,7 @@ type mention struct {
 	offset      int
 }
 
-func (n node) mention(name string) mention { return mention{name, n.field, n.offset} }
+func mentionAt(n node, name string) mention { return mention{name, n.Field, n.Offset} }
 
 func (m mention) fail(reason string) error {
 	return &ConfigError{Field: m.field, Reason: reason, Offset: m.offset}
@@ -42,29 +41,17 @@ func (e *Engine) checkProviders(mentions []mention) error {
 	if len(mentions) == 0 {
 		return nil
 	}
-	known, err := e.knownProviders()
+	providers, err := e.evalAtStart(e.program, "llmlimit/stage/providers")
 	if err != nil {
 		return mentions[0].fail("the policy cannot list its providers: " + err.Error())
 	}
+	known := newDecoder(e, providers, false).each(decoder.text)
 	for _, m := range mentions {
 		var pattern patterns
 		pattern.add(m.name)
 		if !slices.ContainsFunc(known, pattern.match) {
-			return m.fail("the policy knows no provider " + quote(m.name) + Suggest(m.name, known))
+			return m.fail("the policy knows no provider " + document.Quote(m.name) + document.Suggest(m.name, known))
 		}
 	}
 	return nil
-}
-
-func (e *Engine) knownProviders() ([]string, error) {
-	options := e.budget
-	options.Now = func() time.Time { return time.Time{} }
-	result, err := e.program.Eval("llmlimit/stage/providers", eval.Value{}, options)
-	var names []string
-	for _, item := range result.Value.Items() {
-		if name, ok := item.Text(); ok {
-			names = append(names, name)
-		}
-	}
-	return names, err
 }

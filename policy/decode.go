@@ -4,6 +4,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/eval"
 	"github.com/llmlimit/llmlimit/internal/wire"
 )
@@ -17,9 +18,7 @@ func decodeProvider(d decoder) *Provider {
 		NeedsModel:         d.get("needs_model").boolean(),
 		unknownPath:        d.get("unknown_path").boolean(),
 		OrganizationHeader: d.get("organization_header").header(),
-	}
-	for _, name := range d.get("credentials").items() {
-		p.Credentials = append(p.Credentials, name.header())
+		Credentials:        d.get("credentials").each(decoder.header),
 	}
 	for _, spelling := range d.get("limit_headers").items() {
 		p.LimitHeaders = append(p.LimitHeaders, decodeSpelling(spelling))
@@ -105,7 +104,7 @@ func decodeCustomLimits(d decoder) []*Limit {
 		// Usage is kept by name, so two limits with one name would share their buckets.
 		name := strings.ToLower(l.Name)
 		if names[name] || d.engine.plainNames[name] {
-			d.fail("another limit is already named %s", quote(l.Name))
+			d.fail("another limit is already named %s", document.Quote(l.Name))
 		}
 		limits, names[name] = append(limits, l), true
 	}
@@ -121,7 +120,7 @@ func decodeLimit(d decoder) *Limit {
 	if ok {
 		return l
 	}
-	_, err := readDocument(json, false, func(n node) { l = readLimit(n, d.engine.config) })
+	_, err := document.Read(json, func(n node) { l = readLimit(n, d.engine.config) })
 	if err != nil {
 		d.fail("%v", err)
 		return nil

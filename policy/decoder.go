@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
@@ -45,6 +46,13 @@ func (d decoder) fail(format string, args ...any) {
 	}
 }
 
+func (d decoder) err() error {
+	if d.first == nil {
+		return nil
+	}
+	return d.first
+}
+
 func (d decoder) expect(ok bool, what string) {
 	if !ok && d.value.Defined() {
 		d.fail("expected %s, found a value of type %s", what, d.value.Kind())
@@ -74,6 +82,14 @@ func (d decoder) items() []decoder {
 	return items
 }
 
+// each reads a list of texts.
+func (d decoder) each(read func(decoder) string) (texts []string) {
+	for _, item := range d.items() {
+		texts = append(texts, read(item))
+	}
+	return texts
+}
+
 func (d decoder) text() string {
 	text, ok := d.value.Text()
 	d.expect(ok, "a string")
@@ -84,8 +100,8 @@ func (d decoder) text() string {
 // label reads text that goes into headers and metrics.
 func (d decoder) label() string {
 	text := d.text()
-	if text != "" && !isSafeName(text) {
-		d.fail(`expected at most %d ASCII letters, digits, "-", "_" or "."`, maxNameLength)
+	if text != "" && !document.IsSafeName(text) {
+		d.fail(`expected at most %d ASCII letters, digits, "-", "_" or "."`, document.MaxNameLength)
 	}
 	return text
 }

@@ -11,7 +11,10 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/llmlimit/llmlimit/internal/cases"
+	"github.com/llmlimit/llmlimit/internal/document"
+	"github.com/llmlimit/llmlimit/internal/document/textfile"
 	"github.com/llmlimit/llmlimit/internal/explain"
+	"github.com/llmlimit/llmlimit/internal/sdk"
 	"github.com/llmlimit/llmlimit/internal/suite"
 )
 
@@ -22,9 +25,9 @@ var requestFlags = []string{"url", "user-agent", "header", "sdk", "model"}
 
 type explainOptions struct {
 	caseOptions
-	call    cases.Call
-	agent   string
-	headers []string
+	call       cases.Call
+	sdk, agent string
+	headers    []string
 }
 
 func newExplainCommand() *cobra.Command {
@@ -40,19 +43,14 @@ response does not say what was asked, so give the request's URL and client with 
 Nothing is sent anywhere, and no credential is printed.`,
 		Example: `  llmlimit explain response.txt --url https://api.openai.com/v1/chat/completions --sdk openai-python
   llmlimit explain cases/retries.yaml --run nightly`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return errors.New("name one file: a response saved by `curl -si`, or cases (- for standard input)")
-			}
-			return nil
-		},
+		Args: oneFile("name one file: a response saved by `curl -si`, or cases (- for standard input)"),
 		RunE: o.explain,
 	}
 	o.addFlags(cmd)
 	cmd.Flags().StringVar(&o.call.URL, "url", "", "the request's `URL`, which tells the provider")
 	cmd.Flags().StringVarP(&o.agent, "user-agent", "A", "", "the request's user agent")
 	cmd.Flags().StringArrayVarP(&o.headers, "header", "H", nil, "a request header, as `'NAME: VALUE'`; may be repeated")
-	cmd.Flags().StringVar(&o.call.SDK, "sdk", "", "send the headers of an SDK, such as openai-python or openai-python/2.51.0")
+	cmd.Flags().StringVar(&o.sdk, "sdk", "", "send the headers of an SDK, such as openai-python or openai-python/2.51.0")
 	cmd.Flags().StringVar(&o.call.Model, "model", "", "the model in the request's body")
 	return cmd
 }
@@ -101,7 +99,7 @@ func (o *explainOptions) read(cmd *cobra.Command, options suite.Options, project
 			return jobs, err
 		}
 	}
-	c, err := o.replay(cmd, cases.DisplayName(file), text)
+	c, err := o.replay(cmd, textfile.DisplayName(file), text)
 	if err != nil {
 		return nil, err
 	}
@@ -116,6 +114,12 @@ func (o *explainOptions) replay(cmd *cobra.Command, file string, text []byte) (*
 	response, err := explain.ParseSaved(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	if o.sdk != "" {
+		o.call.SDK, err = sdk.Find(o.sdk)
+		if err != nil {
+			return nil, fmt.Errorf("--sdk %s %w", document.Quote(o.sdk), err)
+		}
 	}
 	if o.agent != "" {
 		o.headers = append(o.headers, "user-agent: "+o.agent)
