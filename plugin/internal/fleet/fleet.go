@@ -136,10 +136,10 @@ func (f *Fleet) attend(id state.ID, m moment, report Reporter) {
 	case w == nil && (at == never || len(f.schedule.watches) >= f.capacity):
 		return
 	case w == nil:
-		w = &watch{id: id, place: placeNone}
+		w = &watch{id: id}
 		f.schedule.watches[id] = w
 		f.noteInUse(m.up)
-	case at == never && w.place == placeNone:
+	case at == never && !w.scheduled():
 		delete(f.schedule.watches, id)
 		return
 	}

@@ -231,7 +231,7 @@ func (f *Fleet) conclude(e *entry, now time.Duration, edit func(*lease, moment))
 	})
 	f.link.Leased(w.id, now)
 	if f.lease.window == 0 {
-		if w.place == placeNone {
+		if !w.scheduled() {
 			delete(f.schedule.watches, w.id)
 		}
 		return

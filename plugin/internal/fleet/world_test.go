@@ -1,13 +1,13 @@
 package fleet_test
 
 import (
-	"container/heap"
 	"math/rand/v2"
 	"os"
 	"strconv"
 	"testing"
 	"time"
 
+	"github.com/llmlimit/llmlimit/internal/heap"
 	"github.com/llmlimit/llmlimit/internal/ratelimit"
 	"github.com/llmlimit/llmlimit/internal/wire"
 	"github.com/llmlimit/llmlimit/plugin/internal/bucket"
@@ -28,8 +28,7 @@ type world struct {
 	random   *rand.Rand
 	start    time.Time
 	now      time.Duration
-	events   events
-	serial   int
+	events   heap.Heap[func()]
 	engine   *policy.Engine
 	config   *policy.Config
 	replicas []*replica
@@ -80,39 +79,16 @@ func (w *world) Property(...string) string { return "" }
 func (w *world) Now() time.Time            { return w.start.Add(w.now) }
 func (w *world) PolicyError(err error)     { w.t.Error(err) }
 
-type event struct {
-	at     time.Duration
-	serial int
-	run    func()
-}
-
-type events []event
-
-func (e events) Len() int      { return len(e) }
-func (e events) Swap(i, j int) { e[i], e[j] = e[j], e[i] }
-func (e *events) Push(x any)   { *e = append(*e, x.(event)) }
-
-func (e events) Less(i, j int) bool {
-	return e[i].at < e[j].at || e[i].at == e[j].at && e[i].serial < e[j].serial
-}
-
-func (e *events) Pop() any {
-	last := (*e)[len(*e)-1]
-	*e = (*e)[:len(*e)-1]
-	return last
-}
-
 func (w *world) after(d time.Duration, run func()) {
-	w.serial++
-	heap.Push(&w.events, event{w.now + d, w.serial, run})
+	w.events.Set(&heap.Item[func()]{Value: run}, w.now+d)
 }
 
 func (w *world) advance(d time.Duration) {
 	end := w.now + d
-	for len(w.events) > 0 && w.events[0].at <= end {
-		e := heap.Pop(&w.events).(event)
-		w.now = e.at
-		e.run()
+	for e := w.events.First(end); e != nil; e = w.events.First(end) {
+		w.events.Remove(e)
+		w.now = e.Due()
+		e.Value()
 	}
 	w.now = end
 }
