@@ -3,6 +3,8 @@ package fleet
 import (
 	"encoding/binary"
 	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // The service is used only for its atomic counters. Its file gives each span the
@@ -40,9 +42,6 @@ const (
 	onlyField = 1
 )
 
-// Protobuf's wire types.
-const varint, fixed64, delimited, fixed32 = 0, 1, 2, 5
-
 const frameHeader = 5
 
 // request is a RateLimitRequest in a gRPC frame.
@@ -52,24 +51,26 @@ type request struct {
 }
 
 func (r *request) reset() {
-	r.frame = append(r.frame[:0], 0, 0, 0, 0, 0, requestDomain<<3|delimited, byte(len(Domain)))
-	r.frame, r.counters = append(r.frame, Domain...), 0
+	r.frame = append(r.frame[:0], make([]byte, frameHeader)...)
+	r.frame, r.counters = appendField(r.frame, requestDomain, []byte(Domain)), 0
 }
 
-// add asks for hits to be added to a counter, which 0 only reads. Names are under
-// 96 bytes, so every length here takes one byte.
-func (r *request) add(s window, name []byte, hits int64) {
-	b := r.frame
-	b = append(b, requestDescriptor<<3|delimited, 0)
-	descriptor := len(b)
-	b = append(b, descriptorEntry<<3|delimited, byte(4+len(s.key)+len(name)))
-	b = append(append(b, entryKey<<3|delimited, byte(len(s.key))), s.key...)
-	b = append(append(b, entryValue<<3|delimited, byte(len(name))), name...)
-	b = append(b, descriptorHits<<3|delimited, 0)
-	wrapper := len(b)
-	b = binary.AppendUvarint(append(b, onlyField<<3|varint), uint64(hits))
-	b[descriptor-1], b[wrapper-1] = byte(len(b)-descriptor), byte(len(b)-wrapper)
-	r.frame, r.counters = b, r.counters+1
+// add asks for hits to be added to a counter. Zero hits only read it.
+func (r *request) add(w window, name []byte, hits int64) {
+	var entryMemory, descriptorMemory [128]byte
+	var hitsMemory [16]byte
+	entry := appendField(entryMemory[:0], entryKey, []byte(w.key))
+	entry = appendField(entry, entryValue, name)
+	addend := protowire.AppendTag(hitsMemory[:0], onlyField, protowire.VarintType)
+	addend = protowire.AppendVarint(addend, uint64(hits))
+	descriptor := appendField(descriptorMemory[:0], descriptorEntry, entry)
+	descriptor = appendField(descriptor, descriptorHits, addend)
+	r.frame = appendField(r.frame, requestDescriptor, descriptor)
+	r.counters++
+}
+
+func appendField(message []byte, number protowire.Number, value []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(message, number, protowire.BytesType), value)
 }
 
 func (r *request) finish() []byte {
@@ -91,93 +92,72 @@ func parseReadings(readings []reading, frame []byte) (_ []reading, ok bool) {
 	if len(frame) < frameHeader || frame[0] != 0 || uint64(binary.BigEndian.Uint32(frame[1:])) != uint64(len(frame)-frameHeader) {
 		return readings, false
 	}
-	m := message{rest: frame[frameHeader:]}
-	for m.next() {
-		if m.number == responseStatus {
-			r, ok := parseStatus(m.bytes)
-			if !ok {
-				return readings, false
-			}
-			readings = append(readings, r)
+	ok = eachField(frame[frameHeader:], func(f field) bool {
+		if f.number != responseStatus {
+			return true
 		}
-	}
-	return readings, !m.broken
+		r, ok := parseStatus(f.bytes)
+		readings = append(readings, r)
+		return ok
+	})
+	return readings, ok
 }
 
 func parseStatus(status []byte) (_ reading, ok bool) {
 	var limit, left, seconds uint32
-	m := message{rest: status}
-	for m.next() {
-		switch m.number {
+	ok = eachField(status, func(f field) bool {
+		switch f.number {
 		case statusLimit:
-			limit = m.wrapped()
+			return unwrap(f.bytes, &limit)
 		case statusLeft:
-			left = uint32(m.value)
+			left = uint32(f.varint)
 		case statusResetIn:
-			seconds = m.wrapped()
+			return unwrap(f.bytes, &seconds)
 		}
-	}
+		return true
+	})
 	r := reading{count: int64(limit - left), known: limit == 1<<32-1, full: left == 0, resetIn: time.Duration(seconds) * time.Second}
-	return r, !m.broken
+	return r, ok
 }
 
-// message steps through a protobuf message's fields.
-type message struct {
-	rest   []byte
-	broken bool
-
-	number, value uint64
-	bytes         []byte
-}
-
-func (m *message) next() bool {
-	if len(m.rest) == 0 || m.broken {
-		return false
-	}
-	tag := m.varint()
-	m.number, m.value, m.bytes = tag>>3, 0, nil
-	switch tag & 7 {
-	case varint:
-		m.value = m.varint()
-	case delimited:
-		m.bytes = m.take(m.varint())
-	case fixed64:
-		m.take(8)
-	case fixed32:
-		m.take(4)
-	default:
-		m.broken = true
-	}
-	return !m.broken
-}
-
-func (m *message) varint() uint64 {
-	value, size := binary.Uvarint(m.rest)
-	if size <= 0 {
-		m.broken = true
-		return 0
-	}
-	m.rest = m.rest[size:]
-	return value
-}
-
-func (m *message) take(size uint64) (taken []byte) {
-	if size > uint64(len(m.rest)) {
-		m.broken = true
-		return nil
-	}
-	taken, m.rest = m.rest[:size], m.rest[size:]
-	return taken
-}
-
-// wrapped returns the first field of the message that the current field holds.
-func (m *message) wrapped() (value uint32) {
-	inner := message{rest: m.bytes}
-	for inner.next() {
-		if inner.number == onlyField {
-			value = uint32(inner.value)
+// unwrap reads the number in a message's onlyField.
+func unwrap(message []byte, value *uint32) (ok bool) {
+	return eachField(message, func(f field) bool {
+		if f.number == onlyField {
+			*value = uint32(f.varint)
 		}
+		return true
+	})
+}
+
+// field is one field of a protobuf message. Its wire type decides which value is set.
+type field struct {
+	number protowire.Number
+	varint uint64
+	bytes  []byte
+}
+
+// eachField visits a message's fields. It reports whether the message was well formed and visit accepted them all.
+func eachField(message []byte, visit func(field) bool) (ok bool) {
+	for len(message) > 0 {
+		number, wireType, size := protowire.ConsumeTag(message)
+		if size < 0 {
+			return false
+		}
+		message = message[size:]
+		f := field{number: number}
+		switch wireType {
+		case protowire.VarintType:
+			f.varint, size = protowire.ConsumeVarint(message)
+		case protowire.BytesType:
+			f.bytes, size = protowire.ConsumeBytes(message)
+		default:
+			size = protowire.ConsumeFieldValue(number, wireType, message)
+		}
+		if size < 0 || !visit(f) {
+			return false
+		}
+		message = message[size:]
 	}
-	m.broken = m.broken || inner.broken
-	return value
+	return true
 }
