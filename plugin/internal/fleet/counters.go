@@ -5,121 +5,141 @@ import (
 	"strconv"
 )
 
-// entry is one lease's part in a call to the service.
-type entry struct {
-	// released means that the lease has stopped waiting for the answer.
-	released bool
-
-	watch *watch
-	order
-	address
-	// budget and tick are those of the lease when the order was placed.
-	budget bool
-	tick   int64
-	bridge bridge
-	// listing is set while the bridge is written.
-	listing listing
+// counters is the meter's counters in the service, as they were last read.
+type counters struct {
+	address    address
+	totals     totals
+	beforeLoss int64 // totals.acquired before Redis lost data, or 0
 }
 
-// ticks lists the sizes of tick in which the entry's counters are kept. own saves an allocation.
-func (e *entry) ticks(own *[1]int64) []int64 {
-	if e.budget {
-		return budgetTicks[:]
+// address tells one set of a meter's counters from another. generation moves on when a counter is full.
+type address struct{ windowIndex, generation int64 }
+
+// totals are amounts that only grow, since the service can only add.
+type totals struct{ acquired, released, raised, reported int64 }
+
+// level is counted from the base level at the window's start.
+func (t totals) level() int64 { return t.acquired - t.released + t.raised }
+
+// addressIn returns where to count, given the present window by this worker's clock.
+func (c *counters) addressIn(windowIndex int64) address {
+	if lead := c.address.windowIndex - windowIndex; lead == 0 || lead == 1 { // another worker's clock may be just ahead
+		return c.address
 	}
-	own[0] = e.tick
-	return own[:]
+	return address{windowIndex: windowIndex}
 }
 
-// write adds the entry's counters to a request. A name is the lease's digest, then
-// its address, a letter and a number: nothing of the caller can be read from it.
+// lockName is the number in the name of the lock's counter; see correction.
+func (c *counters) lockName(at address) int64 {
+	if at != c.address {
+		return 0
+	}
+	return c.totals.raised
+}
+
+// sentOrder is an order in an RPC, with what is needed to read its answer.
+type sentOrder struct {
+	order
+	watch     *watch
+	abandoned bool // the lease has stopped waiting for the answer
+	address   address
+	// The order is written in step, and the counters of all steps are read.
+	step       int64
+	steps      []int64
+	changeID   int64 // tells one rateChange from another
+	hasReports bool
+	backup     backupUse
+	listing    listing
+}
+
+// result is the service's answer to an order.
+type result struct {
+	totals, backup     totals
+	backupValid        bool
+	full               bool // a counter is too high to be read, so totals are wrong
+	wonLock, wonChange bool
+	recent             int64 // what other replicas that tried for the lock acquired in this second
+	unlisted           bool  // the budget belongs on the roster, and is not there
+}
+
+// write adds the order's counters to a request. A name is the lease's digest, its address,
+// a letter and a number, so nothing of the caller can be read from it.
 //
-//	t, g, r  taken, given back and raised, of which the level is made; see view
-//	s        spent by a budget's finished calls
-//	b        bids for the turn
-//	n        leased in this second by those who bid
-//	c        bids to carry use over to a new figure; see change
-//	l        how often the budget has been listed; see roster
-func (e *entry) write(r *request, l *lease) {
+//	t, g, r, s  the totals: acquired, released, raised and reported
+//	b           the lock; see correction
+//	n           see result.recent
+//	c           see rateChange
+//	l           how often the budget has been put on the roster
+func (o *sentOrder) write(r *request, l *lease) {
 	var memory [96]byte
 	prefix := hex.AppendEncode(memory[:0], l.digest[:])
-	prefix = strconv.AppendInt(append(prefix, '-'), e.windowIndex, 10)
-	prefix = strconv.AppendInt(append(prefix, '-'), e.generation, 10)
-	add := func(s window, letter byte, number, hits int64) {
-		r.add(s, strconv.AppendInt(append(prefix, '-', letter), number, 10), hits)
+	prefix = strconv.AppendInt(append(prefix, '-'), o.address.windowIndex, 10)
+	prefix = strconv.AppendInt(append(prefix, '-'), o.address.generation, 10)
+	add := func(w window, letter byte, number, hits int64) {
+		r.add(w, strconv.AppendInt(append(prefix, '-', letter), number, 10), hits)
 	}
-	if e.convert {
-		add(day, 'c', l.changeName(), 1)
-	}
-	if e.bid {
-		var round int64
-		if e.address == l.address {
-			round = l.raised
-		}
-		add(minute, 'b', round, 1)
-		add(second, 'n', e.tick, e.take/e.tick)
-	}
-	addTotals := func(s window, whole order) {
-		var own [1]int64
-		for _, tick := range e.ticks(&own) {
-			var o order
-			if tick == e.tick {
-				o = whole
+	addTotals := func(w window, amounts order) {
+		for _, step := range o.steps {
+			var a order
+			if step == o.step {
+				a = amounts
 			}
-			add(s, 't', tick, o.take/tick)
-			add(s, 'g', tick, (o.give+o.lower)/tick)
-			add(s, 'r', tick, o.raise/tick)
-			if e.budget {
-				add(s, 's', tick, o.report/tick)
+			add(w, 't', step, a.acquire/step)
+			add(w, 'g', step, (a.release+a.lower)/step)
+			add(w, 'r', step, a.raise/step)
+			if o.hasReports {
+				add(w, 's', step, a.report/step)
 			}
 		}
 	}
-	addTotals(l.serviceWindow(), e.order)
-	if e.bridge != bridgeNone {
-		prefix = prefix[:hex.EncodedLen(len(l.digest))] // it has no address
-		addTotals(month, e.bridged())
+	if o.tryChange {
+		add(day, 'c', o.changeID, 1)
 	}
-	if e.bridge == bridgeWritten {
-		e.listing = listingOf(l)
-		r.add(year, e.listing.markName(), 0)
+	if o.tryLock {
+		add(minute, 'b', l.counters.lockName(o.address), 1)
+		add(second, 'n', o.step, o.acquire/o.step)
+	}
+	addTotals(l.kind().window(), o.order)
+	if o.backup != backupNone {
+		prefix = prefix[:hex.EncodedLen(len(l.digest))] // the backup has no address
+		addTotals(month, o.forBackup())
+	}
+	if o.backup == backupWrite {
+		r.add(year, o.listing.markName(), 0)
 	}
 }
 
-// read takes the entry's counters from an answer, in the order of write. full means that one cannot be read.
-func (e *entry) read(readings []reading) (r result, full bool, rest []reading) {
-	next := func(tick int64) int64 {
-		count := readings[0].count
-		full, readings = full || readings[0].full || count > maxAmount*8/tick, readings[1:]
-		return count * tick
-	}
-	r.converts = e.convert && next(1) == 1
-	if e.bid {
-		r.won = next(1) == 1
-		// These two counters are only hints, so it does no harm if one is full.
-		r.recent, full = next(e.tick)-e.take, false
+// read takes the order's counters from the front of readings, in the sequence of write.
+func (o *sentOrder) read(readings []reading) (r result, rest []reading) {
+	var full bool
+	next := func(step int64) int64 {
+		first := readings[0]
+		full, readings = full || first.full || first.count > maxAmount*8/step, readings[1:]
+		return first.count * step
 	}
 	nextTotals := func() (t totals) {
-		var own [1]int64
-		for _, tick := range e.ticks(&own) {
-			t.taken += next(tick)
-			t.returned += next(tick)
-			t.raised += next(tick)
-			if e.budget {
-				t.reported += next(tick)
+		for _, step := range o.steps {
+			t.acquired += next(step)
+			t.released += next(step)
+			t.raised += next(step)
+			if o.hasReports {
+				t.reported += next(step)
 			}
 		}
 		return t
 	}
+	r.wonChange = o.tryChange && next(1) == 1
+	if o.tryLock {
+		r.wonLock = next(1) == 1
+		r.recent = next(o.step) - o.acquire
+		full = false // these counters are only hints
+	}
 	r.totals = nextTotals()
-	if e.bridge != bridgeNone {
-		wasFull := full
-		r.bridged = nextTotals()
-		if !full {
-			r.bridge = e.bridge
-		}
-		full = wasFull // a full bridge is only of no use
+	r.full = full
+	if o.backup != backupNone {
+		r.backup = nextTotals()
+		r.backupValid = !full
 	}
-	if e.bridge == bridgeWritten {
-		r.unlisted, readings = readings[0].count == 0, readings[1:]
-	}
-	return r, full, readings
+	r.unlisted = o.backup == backupWrite && next(1) == 0
+	return r, readings
 }

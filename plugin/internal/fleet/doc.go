@@ -1,35 +1,38 @@
-// Package fleet makes limits hold across proxies. Each proxy (a replica) leases parts
-// of a limit from Envoy's rate limit service in the background, and admits calls from
-// its leases, which all its workers share. docs/fleet.md gives the behaviour and its bounds.
+// Package fleet makes limits hold across proxies. Each proxy, called a replica, leases parts of
+// a limit from Envoy's rate limit service in the background, and admits calls from its leases.
+// The package never touches a stream, and must not import filter or abi.
+// docs/fleet.md gives the behaviour and its bounds.
 //
-// It never touches a stream, and must not import filter or abi.
+// # An example
 //
-// # A call's way
+// A team has a budget of $100 a day, and each of its calls reserves one cent.
 //
-// A call opens a [Draw] on each meter, which is decided from the lease's stock, with no
-// network (draw.go, assess.go). That puts the lease on the worker's agenda (agenda.go).
-// A tick asks each lease that is due for its order (order.go), and sends the orders as
-// additions to the service's counters (service.go, counters.go, protocol.go). The
-// counts that come back renew the stock, and the replica's view of the fleet (view.go).
+//  1. A call reaches a replica that has no stock, so [LeaseUse.Look] answers Pending (budget.go).
+//  2. The next [Fleet.Tick] plans an order for 33 cents, of which 32 are spare for later calls
+//     (order.go), and sends it as an addition to a counter in the service (rpc.go, counters.go).
+//  3. The answer shows that all replicas together have leased $40.33. That is the level, and
+//     $59.67 is free (snapshot.go). The 33 cents lie below the limit, so they are usable stock.
+//  4. [LeaseUse.Take] admits this call and the next ones from the stock, with no network, and
+//     [LeaseUse.Correct] replaces each reservation by the real cost. The replica orders more
+//     before the stock runs out, and releases what is left when the calls stop.
 //
-// Two things guard the counts themselves: a check that the service's store keeps them
-// (store.go), and a monthly budget's way into the service's next year (roster.go, bridge.go).
+// The service only adds, and never refuses. If two replicas order the last dollar at once, the
+// second sees from the level that its stock lies over the limit, and releases it unused.
+// Far from the limit, a replica may admit calls on a small overdraft and lease for them afterwards.
+// While the service is down, it keeps to its share of recent use (share.go).
 //
-// # Terms
+// A rate works the same way, but counts nanoseconds of refill: at 600 calls a minute, a call
+// costs 100 ms. Its level is the time at which the bucket will be full again, and its limit is
+// one minute ahead of the clock. So stock over the limit becomes usable as time passes (rate.go).
 //
-// Amounts are micros for a budget, and nanoseconds of refill for a rate; see terms.
+// # Words
 //
-//	level    how much of a meter the whole fleet has leased
-//	floor    the level of an unused meter: 0 for a budget, the present time for a rate
-//	depth    the meter's size
-//	line     floor plus depth: the level at which nothing is left; unrelated to [Draw.Line]
-//	free     the distance from the level up to the line
-//	stock    what this replica has leased and not used; below zero, its debt
-//	unripe   stock that lies past the line: refill that has yet to happen
-//	credit   the little that may be used before it is leased, while much is free
-//	horizon  how far ahead a replica leases
-//	share    this replica's part of recent use, by which it goes on in an outage
-//	turn     the right to correct the service's level, won by the first bid
-//	span     one of the service's fixed windows
-//	tick     the amount that one hit on a counter stands for; unrelated to [Fleet.Tick]
+//	call     a request to an LLM API; a request to the service is an RPC
+//	meter    one rate or budget of one bucket
+//	amount   micros for a budget, and nanoseconds of refill for a rate; so are levels, stock and costs
+//	level    how far the whole fleet has leased a meter: it starts at baseLevel, and may reach limitLevel
+//	stock    what this replica has leased and not used; below zero it is debt
+//	order    what one RPC does for one lease
+//	step     the amount that one hit on a counter stands for
+//	window   one of the service's fixed windows; a meter's own is its period
 package fleet

@@ -1,57 +1,55 @@
 package fleet
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Reporter is told how a budget stands, in micros. A fleet remembers each one, so there must be few.
 type Reporter interface {
 	Spent(spent, budget int64)
-	// Lapsed tells that the period has ended.
+	// Lapsed says that the period has ended.
 	Lapsed()
 }
 
-// gauges are the reporters that show a figure. Left alone, one whose key does not
-// come back to this replica would show the last period's spend for ever.
+// gauges are the reporters that show a figure. Each is told when its period ends,
+// or one whose bucket gets no more calls here would show the old spend for ever.
 type gauges struct {
-	ends map[Reporter]int64
-	// checkAt is the next midnight on the service's clock, or 0 if nothing is shown.
-	checkAt int64
+	link       Link
+	periodEnds map[Reporter]int64
+	firstEnd   int64 // no later than any of periodEnds
 }
 
-// tell reports the lease just worked on, unless its period is over.
-func (f *Fleet) tell(r Reporter, m moment) {
-	l, g := &f.lease, &f.gauges
-	if r == nil || !l.seen || l.ends <= m.wall {
+// show tells r, which may be nil, how a budget stands, unless its period is over.
+func (g *gauges) show(r Reporter, l *lease, m moment) {
+	if r == nil || !l.snapshot.taken || l.spec.budgetEnd <= m.wall {
 		return
 	}
-	r.Spent(l.spent+l.unreported, l.depth)
-	g.ends[r] = l.ends
-	if g.checkAt == 0 {
-		g.checkAt = periodEnd(day.length, m.wall)
-		f.link.Wake(f.nextLapse(), m.up)
+	r.Spent(budgetLease{l}.spent(), l.spec.size)
+	g.periodEnds[r] = l.spec.budgetEnd
+	if l.spec.budgetEnd < g.firstEnd {
+		g.firstEnd = l.spec.budgetEnd
+		g.link.Wake(g.next(m), m.mono)
 	}
 }
 
-// lapse tells the reporters whose period has ended.
-func (f *Fleet) lapse(m moment) {
-	g := &f.gauges
-	if g.checkAt == 0 || m.wall < g.checkAt {
+// expire tells the reporters whose period has ended.
+func (g *gauges) expire(m moment) {
+	if m.wall < g.firstEnd {
 		return
 	}
-	for r, ends := range g.ends {
-		if ends <= m.wall {
+	g.firstEnd = math.MaxInt64
+	for r, end := range g.periodEnds {
+		if end <= m.wall {
 			r.Lapsed()
-			delete(g.ends, r)
+			delete(g.periodEnds, r)
+		} else {
+			g.firstEnd = min(g.firstEnd, end)
 		}
 	}
-	g.checkAt = 0
-	if len(g.ends) > 0 {
-		g.checkAt = periodEnd(day.length, m.wall)
-	}
 }
 
-func (f *Fleet) nextLapse() time.Duration {
-	if f.gauges.checkAt == 0 {
-		return never
-	}
-	return time.Duration(f.gauges.checkAt - f.offset)
+// next returns when to call expire. That is within a day, like every timer of the fleet.
+func (g *gauges) next(m moment) time.Duration {
+	return m.mono + min(time.Duration(g.firstEnd-m.wall), day.length)
 }

@@ -6,79 +6,67 @@ import (
 	"github.com/llmlimit/llmlimit/plugin/internal/state"
 )
 
-// handover passes on the leases of a worker that has gone. Leases outlive a reload
-// or a crash, but its watches do not, and unreported use would lie there until
-// its key came again. So a successor looks through them all.
+// handover passes on the leases of a worker that has gone. Leases outlive a reload or a crash, but a worker's
+// schedule does not, and unreported use would wait for the bucket's next call. So a successor scans the table.
 type handover struct {
-	table *state.Table
-	// row is the next to look through, or rows if no sweep is under way.
-	row uint64
-	// noted means that this worker has set the notice's used.
-	noted bool
-	// askAt is when to read the notice again.
-	askAt time.Duration
+	table  *state.Table // holds one handoverFlags
+	row    uint64       // the next to scan, or leaseRows if no scan is under way
+	pollAt time.Duration
 }
 
-// notice is what the workers share about that: whether any has ever had leases,
-// and whether one has left some that nobody has taken over.
-type notice struct{ used, abandoned bool }
+// handoverFlags says whether any worker has ever had leases, and whether one has left some that nobody has adopted.
+type handoverFlags struct{ inUse, orphaned bool }
 
-const sweepRows = 128
+func (h *handover) scanning() bool { return h.row < leaseRows }
 
-func (f *Fleet) updateNotice(now time.Duration, edit func(*notice) bool) {
-	var n notice
-	state.Change(f.handover.table, state.ID{}, now, &n, func() time.Duration {
-		if edit(&n) {
-			return never
+// update edits the flags atomically, and returns what they were.
+func (h *handover) update(now time.Duration, edit func(*handoverFlags)) (old handoverFlags) {
+	var flags handoverFlags
+	state.Change(h.table, state.ID{}, now, &flags, func() time.Duration {
+		old = flags
+		edit(&flags)
+		if flags == old {
+			return 0
 		}
-		return 0
+		return never
 	})
+	return old
 }
 
-// noteInUse records that there are leases to inherit.
-func (f *Fleet) noteInUse(now time.Duration) {
-	if !f.handover.noted {
-		f.handover.noted = true
-		f.updateNotice(now, func(n *notice) bool { n.used = true; return true })
+// poll starts a scan if a worker has left. A starting worker may be replacing one that crashed, and so set no flag.
+func (h *handover) poll(now time.Duration, starting bool) {
+	found := h.update(now, func(flags *handoverFlags) { flags.orphaned = false })
+	h.pollAt = now + time.Second
+	if found.orphaned || found.inUse && starting {
+		h.row = 0
 	}
 }
 
-// Leave hands this worker's leases to whichever other is next at work.
+// Leave hands this worker's leases to whichever other worker next has a tick.
 func (f *Fleet) Leave(now time.Duration) {
-	for _, c := range f.service.calls {
+	for _, c := range f.rpcs {
 		f.abandon(c, now)
 	}
-	f.service.calls = nil
+	f.rpcs = nil
 	if len(f.schedule.watches) > 0 {
-		f.updateNotice(now, func(n *notice) bool { n.abandoned = true; return true })
+		f.handover.update(now, func(flags *handoverFlags) { flags.orphaned = true })
 	}
 }
 
-// inherit starts a sweep if a worker has left. One that is starting may be replacing one that crashed.
-func (f *Fleet) inherit(now time.Duration, starting bool) {
-	var found notice
-	f.updateNotice(now, func(n *notice) bool {
-		found, n.abandoned = *n, false
-		return found.abandoned
-	})
-	f.handover.askAt = now + time.Second
-	if found.abandoned || found.used && starting {
-		f.handover.row = 0
-	}
-}
-
-// sweep puts the leases of the next few rows on this worker's agenda.
-func (f *Fleet) sweep(now time.Duration) {
-	h, m := &f.handover, f.moment(now)
-	if h.row == rows && now >= h.askAt {
-		f.inherit(now, false)
+// adoptLeases puts the leases of the scan's next few rows on this worker's schedule.
+func (f *Fleet) adoptLeases(now time.Duration) {
+	const maxRows = 128
+	h, m := &f.handover, f.clock.at(now)
+	if !h.scanning() && now >= h.pollAt {
+		h.poll(now, false)
 	}
 	visits := 0
-	for end := min(h.row+sweepRows, rows); h.row < end && visits < maxVisits; h.row++ {
-		f.leases.Scan(h.row, now, func(id state.ID, value []byte) {
+	for end := min(h.row+maxRows, leaseRows); h.row < end && visits < maxVisits; h.row++ {
+		f.leases.table.Scan(h.row, now, func(id state.ID, stored []byte) {
 			visits++
-			state.Decode(&f.lease, value)
-			f.attend(id, m, nil)
+			var l lease
+			state.Decode(&l, stored)
+			f.watch(id, &l, m, nil)
 		})
 	}
 }

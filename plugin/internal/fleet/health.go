@@ -17,64 +17,71 @@ const (
 	problemLosesCounts = "its store loses counts: it needs Redis, and cannot work on Memcached"
 )
 
-// health is how the service last behaved.
-type health uint8
+// health is how the service last behaved towards this worker.
+type health struct {
+	link     Link
+	state    healthState
+	probeAt  time.Duration
+	problems []string // those that the link has been told of in this outage
+}
+
+type healthState uint8
 
 const (
-	healthUnknown health = iota
+	healthUnknown healthState = iota
 	healthUp
-	// healthSlow answers, but too late for a caller to wait.
-	healthSlow
-	// healthDown gets only probes, which add to no limit's counter however often they are repeated.
-	healthDown
+	healthSlow // it answers, but too late for a call to wait
+	healthDown // it gets only probes, which charge no limit however often they are repeated
 )
 
 const probeInterval = 500 * time.Millisecond
 
-// outlived reports whether the service has recovered since a call became overdue.
-func (s *service) outlived(c *call) bool { return c.overdue && s.health == healthUp }
-
-// setHealth tells the link when the service comes up, and of each different problem in an outage.
-func (f *Fleet) setHealth(h health, problem string, now time.Duration) {
+// set tells the link when the service comes up, and of each different problem in an outage.
+func (h *health) set(state healthState, problem string, now time.Duration) {
 	const maxProblems = 4
-	s := &f.service
 	switch {
-	case h == healthUp && s.health != healthUp:
-		s.problems = s.problems[:0]
-		f.link.Health("")
-	case h != healthUp && len(s.problems) < maxProblems && !slices.Contains(s.problems, problem):
-		s.problems = append(s.problems, problem)
-		f.link.Health(problem)
+	case state == healthUp && h.state != healthUp:
+		h.problems = h.problems[:0]
+		h.link.Health("")
+	case state != healthUp && len(h.problems) < maxProblems && !slices.Contains(h.problems, problem):
+		h.problems = append(h.problems, problem)
+		h.link.Health(problem)
 	}
-	s.health, s.probeAt = h, never
-	if h != healthUp {
-		s.probeAt = now + probeInterval
+	h.state, h.probeAt = state, never
+	if state != healthUp {
+		h.probeAt = now + probeInterval
 	}
 }
 
-// checkService gives up on a lost call, marks those that are overdue, and probes when that is due.
-func (f *Fleet) checkService(now time.Duration) {
-	s := &f.service
-	if len(s.calls) > 0 && now-s.calls[0].sentAt >= maxFlight {
-		f.Answered(s.calls[0].token, nil, "", now)
+// blame is set for an RPC that ended badly, unless the service has recovered since that RPC became overdue.
+func (h *health) blame(c *rpc, state healthState, problem string, now time.Duration) {
+	if !c.overdue || h.state != healthUp {
+		h.set(state, problem, now)
 	}
-	for _, c := range s.calls {
+}
+
+// monitorService gives up on a lost RPC, marks those that are overdue, and probes when that is due.
+func (f *Fleet) monitorService(now time.Duration) {
+	if len(f.rpcs) > 0 && now-f.rpcs[0].sentAt >= maxFlight {
+		f.Answered(f.rpcs[0].token, nil, "", now)
+	}
+	for _, c := range f.rpcs {
 		if !c.overdue && now-c.sentAt >= f.config.Timeout {
 			c.overdue = true
-			f.setHealth(healthDown, problemSlow, now)
+			f.health.set(healthDown, problemSlow, now)
 		}
 	}
-	if now >= s.probeAt {
-		s.probeAt = now + probeInterval
-		if len(s.calls) < maxCalls {
+	if now >= f.health.probeAt {
+		f.health.probeAt = now + probeInterval
+		if len(f.rpcs) < maxRPCs {
 			f.probe(now)
 		}
 	}
 }
 
-func (f *Fleet) nextCheck() time.Duration {
-	next := f.service.probeAt
-	for _, c := range f.service.calls {
+func (f *Fleet) nextMonitoring() time.Duration {
+	next := f.health.probeAt
+	for _, c := range f.rpcs {
 		next = min(next, c.sentAt+maxFlight)
 		if !c.overdue {
 			next = min(next, c.sentAt+f.config.Timeout)
@@ -83,12 +90,12 @@ func (f *Fleet) nextCheck() time.Duration {
 	return next
 }
 
-// probe reads a counter of each span. If the service's file lacked one, every order
-// would be charged and its answer refused, so no order may follow until all are there.
+// probe reads a counter in each window. If the service's file lacked one, orders would be
+// charged and their answers rejected, so no order may follow until all windows are there.
 func (f *Fleet) probe(now time.Duration) {
-	c := f.begin(now)
-	for _, s := range [...]window{second, minute, day, month} {
-		f.service.request.add(s, []byte("clock"), 0)
+	r := f.buffers.newRequest()
+	for _, w := range [...]window{second, minute, day, month} {
+		r.add(w, []byte("clock"), 0)
 	}
-	f.dispatch(c, now)
+	f.send(&rpc{}, r, now)
 }

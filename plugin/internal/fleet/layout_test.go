@@ -7,6 +7,6 @@ import (
 )
 
 func TestStoredRecordsAreFrozen(t *testing.T) {
-	statetest.Frozen(t, lease{}, "400 bytes, b5cd9be4", "8ce03725")
-	statetest.Frozen(t, notice{}, "2 bytes, 2634fe6a", "d9ffa587")
+	statetest.Frozen(t, lease{}, "400 bytes, b5cd9be4", "0f3d8496")
+	statetest.Frozen(t, handoverFlags{}, "2 bytes, 2634fe6a", "609ae328")
 }

@@ -1,180 +1,157 @@
 package fleet
 
-import (
-	"math"
-	"time"
+import "time"
 
-	"github.com/llmlimit/llmlimit/plugin/internal/bucket"
-)
-
-// lease is what one proxy holds and knows of one meter for one key. All its
-// workers share it, and it is stored as it is.
+// lease is what one replica holds and knows of one meter. Its own methods are the protocol
+// that rates and budgets share, and kind leads to the rest.
+//
+// All workers share it. It is stored as it lies in memory, and outlives an upgrade, so no field may move.
 type lease struct {
-	meterSpec
-	digest [16]byte
-
-	// stock is leased and not used. Below zero it is use that the service has yet to hear of.
-	stock int64
-	// The last ahead of the stock lies just under the level end, and is not ripe until the line has passed it.
-	ahead, end int64
-	// unreported is what finished calls have cost a budget since the service was last told.
-	// Below zero it is what the service was told twice, or has since been refunded.
-	unreported int64
-
-	demand
-	snapshot
-	share
-	change
-
-	// asking marks a call to the service, made at askedAt.
-	asking  bool
-	askedAt time.Duration
-	// curious means that a caller needs a fresher view.
-	curious bool
+	spec   meterSpec
+	digest [16]byte // names the meter's counters in the service
+	// stock is leased and not used. Below zero it is debt: use that has yet to be leased.
+	stock      int64
+	newest     levelRange // the newest stock, which is all that can lie over the limit
+	unreported int64      // see budgetLease
+	demand     demand
+	snapshot   snapshot
+	spending   spending // see budgetLease
+	counters   counters
+	correction correction
+	backupSeed int64 // see budgetLease
+	share      share
+	change     rateChange // see rateLease
+	// ordering is set while an order awaits its answer. A lease has one order at a time.
+	ordering  bool
+	orderedAt time.Duration
+	// wantsSnapshot asks for an order even if it would only read the counters.
+	wantsSnapshot bool
 }
 
-// demand is what callers have asked of late, whether or not they got it.
-type demand struct {
-	// calls decays over the horizon, and so is about the number in one.
-	calls, meanCost                float64
-	busySince, countedAt, lookedAt time.Duration
-	// refunded is the part of a reservation that calls give back. It is negative if they take more.
-	refunded float64
-	// refusals counts the calls refused since one last passed.
-	refusals int64
-	// wanted is the cost of the calls that wait for a lease.
-	wanted   int64
-	wantedAt time.Duration
+// meterSpec is a meter's configuration.
+type meterSpec struct {
+	size      int64         // a budget in micros, or the nanoseconds that a rate's bucket takes to fill
+	period    time.Duration // never 0
+	rateUnits int64         // the units that a rate allows in a period; 0 for a budget
+	budgetEnd int64         // the wall time at which a budget's period ends; 0 for a rate
 }
 
-const (
-	// A lease covers this many calls, or a second's if that is more, unless the horizon comes first.
-	leaseCalls = 48
-	// A caller with little history gets up to so many calls' worth out of what is free:
-	// a small part, since all replicas may start at once, or more if it is known to be alone.
-	courtesyCalls, crowdedPart, lonePart = 32, 256, 32
-	// chance is how many calls can come close together by chance.
-	chance = 3
-	// A replica may use a thousandth of what it last saw free without a lease, while the view is this young.
-	creditPart, creditLife = 1000, 5 * time.Minute
-	// wantLife is how long a waiting call is remembered, as nothing tells of one that gives up.
-	wantLife = 2 * time.Second
-)
+// levelRange is the levels from end-size to end.
+type levelRange struct{ size, end int64 }
 
-// count adds a call to the demand.
-func (l *lease) count(m moment, cost int64) {
-	if m.up-l.countedAt > time.Minute {
-		l.refusals = 0
+// maxAmount keeps sums of amounts and times far inside an int64.
+const maxAmount = int64(5 * 365 * 24 * time.Hour)
+
+// leaseKind is all that differs between a rateLease and a budgetLease.
+type leaseKind interface {
+	// decide says whether a call of this cost may pass. It changes nothing.
+	decide(m moment, cost int64, otherwise fallback) Outlook
+	// plan returns the order that the lease needs now, if any. It changes nothing.
+	plan(m moment) order
+	// startOrder plans an order and, if it is needed, records that it is on its way.
+	startOrder(m moment) sentOrder
+	// receive applies the answer to that order.
+	receive(m moment, o *sentOrder, r result)
+
+	// baseLevel is the level, at a wall time, of a meter that nobody has used.
+	baseLevel(wall int64) int64
+	// countsUntil is the wall time at which use up to a level stops counting.
+	countsUntil(level int64) int64
+	// used is the fleet's use as callers are shown it, given what they are shown as left.
+	used(m moment, left int64) int64
+	// widenShare returns the fraction that a replica may use in an outage, given its fraction of recent use.
+	widenShare(fraction float64) float64
+	// starved reports whether the replica must lease ahead for a caller that it keeps refusing.
+	starved() bool
+
+	horizon() time.Duration   // how far ahead the replica leases
+	idleAfter() time.Duration // how long it keeps stock that no call asks for
+	window() window           // where the counters are, and so how long Redis keeps them
+	step() int64              // large enough that a counter's 32 bits hold some hundred times the real use
+	tolerance() int64         // how far the service's level may be off before it is corrected
+	maxDebt() int64           // how far the level may pass the limit
+}
+
+// kind does not allocate, since each kind is just a pointer.
+func (l *lease) kind() leaseKind {
+	if l.spec.budgetEnd != 0 {
+		return budgetLease{l}
 	}
-	l.calls = l.calls*math.Exp(-float64(m.up-l.countedAt)/float64(l.horizon())) + 1
-	if l.calls < 1.5 {
-		l.busySince = m.up
+	return rateLease{l}
+}
+
+// exists is false for the zero lease, which stands for one that is not in the table.
+func (l *lease) exists() bool { return l.spec.period != 0 }
+
+// configure gives the lease the figures of the configuration in force.
+func (l *lease) configure(m moment, spec meterSpec) {
+	if l.spec.rateUnits != spec.rateUnits {
+		rateLease{l}.noteChange(m)
 	}
-	l.meanCost += (float64(cost) - l.meanCost) / min(l.calls, 16)
-	l.countedAt = max(l.countedAt, m.up)
+	l.spec = spec
 }
 
-// learn averages how much of their reservations calls give back.
-func (l *lease) learn(reserved, cost int64) {
-	const mostOver = 8
-	l.refunded += (max(float64(reserved-cost)/max(l.meanCost, float64(reserved), 1), -mostOver) - l.refunded) / 16
+func (l *lease) baseLevel(m moment) int64 { return l.kind().baseLevel(m.wall) }
+
+// limitLevel is the level at which nothing is left.
+func (l *lease) limitLevel(m moment) int64 { return l.baseLevel(m) + l.spec.size }
+
+// free is what nobody had leased at the snapshot, plus any refill since. Over the limit it is negative.
+func (l *lease) free(m moment) int64 { return l.spec.size - max(l.snapshot.level-l.baseLevel(m), 0) }
+
+// overLimit is the part of the stock that lies above limitLevel, and so cannot be used now.
+func (l *lease) overLimit(m moment) int64 {
+	return min(max(l.newest.end-l.limitLevel(m), 0), l.newest.size)
 }
 
-// quiet reports that the recent calls are too few to show a steady demand.
-func (l *lease) quiet() bool { return l.calls < chance }
+func (l *lease) usable(m moment) int64 { return l.stock - l.overLimit(m) }
 
-// starved reports a quiet replica whose caller has come back in vain. Busy ones lease
-// ahead, so it would never find anything free: it must lease ahead too.
-func (l *lease) starved() bool { return l.refusals >= 2 && !l.isBudget() }
+func (l *lease) debt() int64 { return max(-l.stock, 0) }
 
-func (l *lease) idle(m moment) bool { return m.up-l.lookedAt >= l.idleAfter() }
-
-// waiting is the cost of the calls that are held for a lease.
-func (l *lease) waiting(m moment) int64 {
-	if m.up-l.wantedAt > wantLife {
+// overdraft is the debt that calls may run up without waiting: a thousandth of what was recently free.
+func (l *lease) overdraft(m moment) int64 {
+	if !l.snapshot.taken || l.snapshot.age(m) > snapshotLife {
 		return 0
 	}
-	return min(l.wanted, l.depth)
+	return max(0, min(l.snapshot.free, l.free(m))) / 1000
 }
 
-func (l *lease) unripe(m moment) int64 { return min(max(l.end-l.limitLevel(m), 0), l.ahead) }
-
-func (l *lease) usable(m moment) int64 { return l.stock - l.unripe(m) }
-
-// free is what nobody had leased at the last view, and has come back since. It is negative past the line.
-func (l *lease) free(m moment) int64 { return l.limitLevel(m) - max(l.level, l.unusedLevel(m)) }
-
-// credit is what may be used now and reported afterwards.
-func (l *lease) credit(m moment) int64 {
-	if !l.seen || m.up-l.seenAt > creditLife {
-		return 0
-	}
-	return max(0, min(l.seenFree, l.free(m))) / creditPart
+// fits reports whether the usable stock covers need, or would cover the whole cost with the overdraft.
+// need can be less than cost, so that a high estimate never makes a call impossible.
+func (l *lease) fits(m moment, need, cost int64) (Outlook, bool) {
+	usable := l.usable(m)
+	toSpare := max(usable-need+max(l.free(m), 0), 0)
+	return Outlook{Verdict: Fits, Wait: -time.Duration(toSpare)}, usable >= need || usable+l.overdraft(m) >= cost
 }
 
-// spare is the stock to keep for calls that have yet to come.
-func (l *lease) spare(m moment) int64 {
-	if l.idle(m) || l.meanCost == 0 {
-		return 0
+// consume takes an amount from the stock, or puts a negative one back. New debt counts against the share.
+func (l *lease) consume(m moment, amount int64) {
+	oldDebt := l.debt()
+	l.stock = max(l.stock-amount, -l.spec.size-l.kind().maxDebt())
+	if more := l.debt() - oldDebt; more != 0 {
+		l.share.assumedLevel = l.assumedLevel(m) + l.fleetWide(more)
 	}
-	// With our own stock counted as free, leasing does not change the answer.
-	free := float64(min(max(l.free(m)+l.stock, 0), l.depth))
-	horizon, depth := float64(l.horizon()), float64(l.depth)
-	// The calls that have only just come are no evidence of more.
-	arriving := max(1, float64(l.waiting(m))/l.meanCost)
-	calls := l.calls - arriving
-	calls = min(calls+max(calls-chance, 0)*(l.youth()-1), max(leaseCalls, l.calls*float64(time.Second)/horizon))
-	expected := l.meanCost * (calls - max(calls-2, 0)*l.refunded)
-	courtesy := l.meanCost * (l.courtesy(m, free/l.meanCost) + 1 - arriving)
-	// What a replica holds can add to a burst, unless the bucket is empty anyway.
-	empty := 1 - free/depth
-	most := max(free/8, min(horizon, depth/6), horizon*empty*empty)
-	if l.isBudget() {
-		most = min(free/8, depth/100)
-	}
-	if spare := min(max(expected, courtesy), most); spare >= l.meanCost {
-		return int64(math.Ceil(spare))
-	}
-	if l.starved() {
-		return int64(math.Ceil(l.meanCost))
-	}
-	return 0
 }
 
-// youth makes up for a count that has not had a horizon in which to grow. One short burst is no trend.
-func (l *lease) youth() float64 {
-	age := l.countedAt - l.busySince
-	if age < time.Second/2 || age > 2*l.horizon() {
-		return 1
+// addStock adds an amount that was leased from the given level upwards.
+func (l *lease) addStock(m moment, amount, from int64) {
+	if amount > 0 {
+		l.stock += amount
+		l.newest = levelRange{size: l.overLimit(m) + amount, end: from + amount}
 	}
-	return min(3, 1/(1-math.Exp(-float64(age)/float64(l.horizon()))))
+	if from+amount >= l.limitLevel(m) { // held calls have no more to wait for
+		l.demand.held = min(l.demand.held, max(l.usable(m), 0))
+	}
 }
 
-// courtesy returns how many calls to lease for with no history to go by, given how many would fit in what is free.
-func (l *lease) courtesy(m moment, fit float64) float64 {
-	part := float64(crowdedPart)
-	if l.seen && !l.crowded && l.calls > 1.5 && m.up-l.seenAt < l.horizon() {
-		part = lonePart
-	}
-	return math.Floor(min(courtesyCalls, max(fit/part, min(1, fit/lonePart))))
-}
-
-// spend takes an amount from the stock, or gives it back. What the stock does not cover comes out of the share.
-func (l *lease) spend(m moment, amount int64) {
-	debt := max(-l.stock, 0)
-	l.stock -= amount
-	if !l.isBudget() {
-		l.stock = max(l.stock, -l.depth-l.maxDebt())
-	}
-	if more := max(-l.stock, 0) - debt; more != 0 {
-		l.alone = l.aloneLevel(m) + l.scaled(more)
-	}
+// figures returns the amounts that headers and messages show.
+func (l *lease) figures(m moment) (left, used int64) {
+	left = min(max(max(l.free(m), 0)+l.usable(m), 0), l.spec.size)
+	return left, l.kind().used(m, left)
 }
 
 // keepUntil is when the lease has nothing left to remember.
 func (l *lease) keepUntil(m moment) time.Duration {
-	return m.up + time.Duration(max(l.ends, l.level, l.alone, m.wall)-m.wall) + creditLife
+	until := l.kind().countsUntil(max(l.snapshot.level, l.share.assumedLevel))
+	return m.mono + time.Duration(max(until-m.wall, 0)) + snapshotLife
 }
-
-// never is the time of what is not due.
-const never = bucket.Forever

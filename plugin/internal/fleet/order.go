@@ -2,150 +2,121 @@ package fleet
 
 import "time"
 
-// order is what one call to the service does for one lease. Amounts are whole ticks.
+// order is what one RPC does for one lease. Every order also reads the counters. Amounts are whole steps.
 type order struct {
-	// take leases, give returns, and report tells what a budget's finished calls have cost.
-	take, give, report int64
-	// raise and lower correct the service's level; see view.
-	raise, lower int64
-	// seed starts the bridge with what was spent before it.
-	seed int64
-	// bid asks for the turn to correct it.
-	bid bool
-	// convert bids to carry use over to a new figure; see change.
-	convert bool
-	// look asks only for a fresh view.
-	look bool
+	acquire, release int64 // stock to lease, and to give back
+	raise, lower     int64 // see correction
+	tryLock          bool  // see correction
+	tryChange        bool  // see rateChange
+	report           int64 // what a budget's finished calls have cost
+	seed             int64 // what a budget had spent before its backup began
+	// maxDelay is how long the order may wait to share an RPC, or never if the lease needs no order.
+	maxDelay time.Duration
 }
 
-const (
-	// How long each kind of order waits for a call that it can share.
-	brief, debtDelay, reportDelay = 200 * time.Millisecond, time.Second, 5 * time.Second
-	// maxTicks bounds one addition, so that no order can fill a counter alone.
-	maxTicks = 1 << 28
-)
+func (o order) needed() bool { return o.maxDelay != never }
 
-// plan returns what the lease needs of the service now, and how long that can wait.
-// If it needs nothing, patience is never.
-func (l *lease) plan(m moment) (o order, patience time.Duration) {
-	patience = never
-	tick := l.tick()
-	down := func(amount int64) int64 { return min(amount/tick, maxTicks) * tick }
+const shortDelay, longDelay = 200 * time.Millisecond, time.Second
 
-	take, give, soon := l.trade(m)
-	o.take, o.give = down(take+tick-1), down(give)
-	if o.take+o.give > 0 {
-		patience = soon
-	}
-	o.report = down(max(l.unreported, 0))
-	if o.report > 0 {
-		patience = min(patience, reportDelay)
-		// A crash would lose it, and other replicas may be waiting to learn whether the budget is spent.
-		if o.report > min(l.depth/100, l.free(m)/8) {
-			patience = 0
-		}
-	}
-	o.look, o.convert, o.seed = l.curious, l.former != 0, down(l.seed)
-	if o.look || o.convert || o.seed > 0 {
-		patience = 0
-	}
-	if l.seen && l.windowAt(m) != l.windowIndex && l.outlasts(m) {
-		o.look, patience = true, min(patience, brief)
-	}
-	switch l.turn {
-	case turnHeld:
-		o.raise, o.lower = max(down(l.correction), tick), down(max(-l.correction, 0)+l.excess)
-		if m.up-l.turnAt > turnLife || l.windowAt(m) != l.windowIndex {
-			o.raise, o.lower, o.look = 0, 0, true
-		}
-		patience = min(patience, l.correctionDelay(m))
-	case turnWanted:
-		o.bid = m.up >= l.turnAt
-		if o.bid {
-			patience = min(patience, l.correctionDelay(m))
-		}
-	case turnOvershot:
-		o.lower, o.look, patience = down(l.excess), true, 0
-	}
-	// Bidding along with a lease saves a call where the level is likely to have fallen behind.
-	behind := !l.isBudget() && (m.wall-l.stored > l.tolerance() || m.up-l.seenAt > 2*l.horizon())
-	o.bid = o.bid || behind && l.turn != turnHeld && o.take > 0
-	return o, patience
-}
+// wholeSteps rounds an amount down, and bounds it so that no order can fill a counter alone.
+func wholeSteps(amount, step int64) int64 { return min(amount/step, 1<<28) * step }
 
-// trade says how much to lease or to give back, and how long that can wait.
-func (l *lease) trade(m moment) (take, give int64, patience time.Duration) {
-	spare, wanted, horizon := l.spare(m), l.waiting(m), int64(l.horizon())
-	goal, debt := spare+wanted, max(-l.stock, 0)
-	// A replica that expects more calls may lease refill that has yet to happen.
-	forward := spare > 0 && !l.isBudget()
-	reach := l.free(m)
-	if forward {
-		reach += horizon
-	}
-	if forward && l.starved() && l.stock < int64(l.meanCost) && l.quiet() {
-		reach += horizon
-	}
-	switch unripe := min(l.unripe(m), l.stock); {
-	case unripe > 0 && (!forward || l.end-l.ahead-l.limitLevel(m) > 2*horizon):
-		// Refill that is not needed, or is too far off, goes back at once.
-		return 0, max(unripe, l.stock-goal), 0
+// planStock says how much to acquire or release so that the stock covers the held calls and spare.
+// ahead is how far over the limit the replica may lease.
+func (l *lease) planStock(m moment, spare, ahead int64) order {
+	held, horizon, meanCost := l.heldCost(m), l.kind().horizon(), int64(l.demand.meanCost)
+	goal, free, overLimit := spare+held, l.free(m), min(l.overLimit(m), l.stock)
+	switch {
+	case overLimit > 0 && (ahead == 0 || l.newest.end-l.newest.size-l.limitLevel(m) > 2*int64(horizon)):
+		// Stock over the limit goes back at once if it is not wanted, or is too far off.
+		return order{release: max(overLimit, l.stock-goal)}
+	case l.stock > 2*goal && l.stock-goal > free/8: // others may be short of the surplus
+		return order{release: l.stock - goal}
 	case l.stock > 2*goal:
-		patience = debtDelay
-		if l.stock-goal > l.free(m)/8 { // others may be short of it
-			patience = 0
-		}
-		return 0, l.stock - goal, patience
-	case reach <= 0 || goal == 0 || unripe > int64(brief) && l.stock >= max(wanted, int64(l.meanCost)):
-		// What is not ripe would have to wait for the new lease.
-		return debt, 0, debtDelay
-	case l.stock >= wanted+spare*2/3:
-		return 0, 0, never
+		return order{release: l.stock - goal, maxDelay: longDelay}
+	case free+ahead <= 0 || goal == 0 || overLimit > int64(shortDelay) && l.stock >= max(held, meanCost):
+		// No more is to be had or wanted, or more would delay the stock that still waits for refill.
+		return order{acquire: l.debt(), maxDelay: longDelay}
+	case l.stock >= held+spare*2/3:
+		return order{maxDelay: never}
+	case l.stock >= held+max(spare/6, min(spare*2/3, meanCost)): // renew early, if an RPC is going anyway
+		return order{acquire: goal - l.stock, maxDelay: horizon}
 	}
-	take = goal - l.stock
-	if l.isBudget() {
-		take = max(min(take, reach), debt)
-	}
-	if l.stock >= wanted+max(spare/6, min(spare*2/3, int64(l.meanCost))) {
-		return take, 0, time.Duration(horizon) // early, if it can share a call
-	}
-	return take, 0, 0
+	return order{acquire: goal - l.stock}
 }
 
-// due returns from when the lease can use a call to the service, and by when it needs one.
-func (l *lease) due(m moment) (at, by time.Duration) {
+// completeOrder rounds what planStock returned, and adds what the snapshot and the correction need.
+func (l *lease) completeOrder(m moment, o order) order {
+	kind, c := l.kind(), &l.correction
+	step, newWindow := kind.step(), kind.window().index(m.wall) != l.counters.address.windowIndex
+	o.acquire, o.release = wholeSteps(o.acquire+step-1, step), wholeSteps(o.release, step)
+	if o.acquire+o.release <= 0 {
+		o.maxDelay = never
+	}
+	if level := l.snapshot.level; newWindow && l.snapshot.taken && level > l.baseLevel(m) && kind.countsUntil(level) > m.wall {
+		o.maxDelay = min(o.maxDelay, shortDelay) // the new window's counters lack use that still counts
+	}
+	switch c.state {
+	case lockWanted:
+		o.tryLock = m.mono >= c.at
+	case lockHeld:
+		// Any raise frees the lock. One that was not used in time is given up.
+		if m.mono-c.at <= lockLife && !newWindow {
+			o.raise, o.lower = max(wholeSteps(c.gap, step), step), wholeSteps(max(-c.gap, 0)+c.excess, step)
+		}
+	case raisedTwice:
+		o.lower = wholeSteps(c.excess, step)
+	}
+	if o.tryLock || c.state == lockHeld {
+		o.maxDelay = min(o.maxDelay, l.correctionDelay(m))
+	}
+	if l.wantsSnapshot || c.state == raisedTwice {
+		o.maxDelay = 0
+	}
+	return o
+}
+
+// due returns when the lease next needs attention. From earliest on it may join any RPC. At deadline it gets its own.
+func (l *lease) due(m moment) (earliest, deadline time.Duration) {
 	if l.inFlight(m) {
-		return l.askedAt + maxFlight, l.askedAt + maxFlight
+		return l.orderedAt + maxFlight, l.orderedAt + maxFlight
 	}
-	if _, patience := l.plan(m); patience != never {
-		return m.up, m.up + patience
+	kind := l.kind()
+	if o := kind.plan(m); o.needed() {
+		return m.mono, m.mono + o.maxDelay
 	}
-	at = never
-	if l.stock >= l.tick() {
-		at = l.lookedAt + l.idleAfter()
+	earliest = never
+	if l.stock >= kind.step() {
+		earliest = l.demand.activeAt + kind.idleAfter()
 	}
-	if l.turn == turnWanted {
-		at = min(at, l.turnAt)
+	if l.correction.state == lockWanted {
+		earliest = min(earliest, l.correction.at)
 	}
-	if reset := (l.windowIndex + 1) * int64(l.serviceWindow().length); l.seen && max(l.level, l.ends) > reset && reset > m.wall {
-		at = min(at, m.up+time.Duration(reset-m.wall))
+	windowEnd := kind.window().start(l.counters.address.windowIndex + 1)
+	if l.snapshot.taken && kind.countsUntil(l.snapshot.level) > windowEnd && windowEnd > m.wall {
+		earliest = min(earliest, m.mono+time.Duration(windowEnd-m.wall))
 	}
-	if at == never {
+	if earliest == never {
 		return never, never
 	}
-	at = max(at, m.up+time.Millisecond)
-	return at, at + brief
+	earliest = max(earliest, m.mono+time.Millisecond)
+	return earliest, earliest + shortDelay
 }
 
-func (l *lease) inFlight(m moment) bool { return l.asking && m.up-l.askedAt < maxFlight }
+func (l *lease) inFlight(m moment) bool { return l.ordering && m.mono-l.orderedAt < maxFlight }
 
-// place records that an order is on its way. If no answer comes, it may or may not have
-// been carried out, so each part is assumed to have gone the way that counts more use.
-func (l *lease) place(m moment, o *order) {
-	l.asking, l.askedAt, l.curious, l.seed = true, m.up, false, 0
-	withdrawn := min(l.ahead, o.give)
-	l.stock, l.ahead, l.end = l.stock-o.give, l.ahead-withdrawn, l.end-withdrawn
-	if l.turn != turnWanted || o.bid {
-		l.turn, l.excess = turnNone, 0
+// markSent records that an order is on its way, if it is needed. The answer may be lost, so the
+// replica assumes the worse outcome: released stock goes now, and acquired stock comes only with the answer.
+func (l *lease) markSent(m moment, o order) sentOrder {
+	if !o.needed() {
+		return sentOrder{order: o}
 	}
+	l.ordering, l.orderedAt, l.wantsSnapshot = true, m.mono, false
+	l.stock -= o.release
+	fromNewest := min(l.newest.size, o.release)
+	l.newest = levelRange{size: l.newest.size - fromNewest, end: l.newest.end - fromNewest}
+	if l.correction.state != lockWanted || o.tryLock {
+		l.correction.state, l.correction.excess = noCorrection, 0
+	}
+	return sentOrder{order: o, address: l.counters.addressIn(l.kind().window().index(m.wall)), step: l.kind().step()}
 }

@@ -7,12 +7,12 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// The service is used only for its atomic counters. Its file gives each span the
+// The service is used only for its atomic counters. Its file gives each window the
 // largest limit that there is, so that what remains of the limit tells the count.
 const (
 	// Path is the gRPC method.
 	Path = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit"
-	// Domain is the one in the service's file.
+	// Domain is the domain in the service's file.
 	Domain = "llmlimit"
 )
 
@@ -30,6 +30,10 @@ var (
 	month  = window{"month", 30 * 24 * time.Hour}
 	year   = window{"year", 365 * 24 * time.Hour}
 )
+
+// index numbers the window that holds a wall time, and start is when a numbered window begins.
+func (w window) index(wall int64) int64  { return wall / int64(w.length) }
+func (w window) start(index int64) int64 { return index * int64(w.length) }
 
 // Field numbers of envoy.service.ratelimit.v3.
 const (
@@ -82,7 +86,7 @@ func (r *request) finish() []byte {
 type reading struct {
 	// count includes the request's own hits.
 	count int64
-	// known means that the service's file has the counter's span; full, that the count is past telling.
+	// known means that the service's file has the counter's window; full, that the count is too high to tell.
 	known, full bool
 	resetIn     time.Duration
 }
@@ -92,11 +96,11 @@ func parseReadings(readings []reading, frame []byte) (_ []reading, ok bool) {
 	if len(frame) < frameHeader || frame[0] != 0 || uint64(binary.BigEndian.Uint32(frame[1:])) != uint64(len(frame)-frameHeader) {
 		return readings, false
 	}
-	ok = eachField(frame[frameHeader:], func(f field) bool {
-		if f.number != responseStatus {
+	ok = eachField(frame[frameHeader:], func(number protowire.Number, _ uint64, status []byte) bool {
+		if number != responseStatus {
 			return true
 		}
-		r, ok := parseStatus(f.bytes)
+		r, ok := parseStatus(status)
 		readings = append(readings, r)
 		return ok
 	})
@@ -105,14 +109,14 @@ func parseReadings(readings []reading, frame []byte) (_ []reading, ok bool) {
 
 func parseStatus(status []byte) (_ reading, ok bool) {
 	var limit, left, seconds uint32
-	ok = eachField(status, func(f field) bool {
-		switch f.number {
+	ok = eachField(status, func(number protowire.Number, varint uint64, bytes []byte) bool {
+		switch number {
 		case statusLimit:
-			return unwrap(f.bytes, &limit)
+			return unwrap(bytes, &limit)
 		case statusLeft:
-			left = uint32(f.varint)
+			left = uint32(varint)
 		case statusResetIn:
-			return unwrap(f.bytes, &seconds)
+			return unwrap(bytes, &seconds)
 		}
 		return true
 	})
@@ -122,39 +126,33 @@ func parseStatus(status []byte) (_ reading, ok bool) {
 
 // unwrap reads the number in a message's onlyField.
 func unwrap(message []byte, value *uint32) (ok bool) {
-	return eachField(message, func(f field) bool {
-		if f.number == onlyField {
-			*value = uint32(f.varint)
+	return eachField(message, func(number protowire.Number, varint uint64, _ []byte) bool {
+		if number == onlyField {
+			*value = uint32(varint)
 		}
 		return true
 	})
 }
 
-// field is one field of a protobuf message. Its wire type decides which value is set.
-type field struct {
-	number protowire.Number
-	varint uint64
-	bytes  []byte
-}
-
 // eachField visits a message's fields. It reports whether the message was well formed and visit accepted them all.
-func eachField(message []byte, visit func(field) bool) (ok bool) {
+func eachField(message []byte, visit func(number protowire.Number, varint uint64, bytes []byte) bool) (ok bool) {
 	for len(message) > 0 {
 		number, wireType, size := protowire.ConsumeTag(message)
 		if size < 0 {
 			return false
 		}
 		message = message[size:]
-		f := field{number: number}
+		var varint uint64
+		var bytes []byte
 		switch wireType {
 		case protowire.VarintType:
-			f.varint, size = protowire.ConsumeVarint(message)
+			varint, size = protowire.ConsumeVarint(message)
 		case protowire.BytesType:
-			f.bytes, size = protowire.ConsumeBytes(message)
+			bytes, size = protowire.ConsumeBytes(message)
 		default:
 			size = protowire.ConsumeFieldValue(number, wireType, message)
 		}
-		if size < 0 || !visit(f) {
+		if size < 0 || !visit(number, varint, bytes) {
 			return false
 		}
 		message = message[size:]

@@ -11,20 +11,17 @@ import (
 	"github.com/llmlimit/llmlimit/policy"
 )
 
-// roster keeps a monthly budget's count when the service starts its year afresh, in December.
+// roster is a list of monthly budgets, which keeps their counts when the service starts its year afresh, in December.
 //
 // A replica that has a budget's lease carries the count over, but those that knew it may all have
 // been replaced. So in that month each budget is listed in the service, in numbered slots made of
 // counters. In each of the year's last minutes the running workers share out the slots, and
-// take up a lease on every budget in them.
+// open a lease on every budget in them.
 type roster struct {
-	// unlisted are the budgets that this worker has yet to list.
-	unlisted []listing
-	// busy marks a call for the roster, and restUntil is when the next may be made.
-	busy      bool
-	restUntil time.Duration
-	// readMinute is the last minute, from 1970, in which this worker found every slot given out.
-	readMinute int64
+	unlisted   []listing // the budgets that this worker has yet to list
+	busy       bool      // an RPC for the roster is in flight
+	pauseUntil time.Duration
+	readMinute int64 // the last minute, from 1970, in which this worker found every slot taken
 }
 
 const (
@@ -32,40 +29,38 @@ const (
 	readingTime = 15 * time.Minute
 	// A counter holds 32 bits, so a listing is cut into words of 3 bytes.
 	wordSize, listingWords = 3, 6
-	slotsPerCall           = 16
+	digestSize             = len(lease{}.digest)
+	slotsPerRPC            = 16
 	// maxUnlisted bounds a worker's memory. A budget that is left out comes up again with its next order.
 	maxUnlisted = 4096
 )
 
-// listing is a budget's digest, and then the index of its tick from 1. An empty slot reads as zeros.
+// listing is a budget's digest, and then the index of its step from 1. An empty slot reads as zeros.
 type listing [wordSize * listingWords]byte
 
-func listingOf(l *lease) (listed listing) {
-	listed[copy(listed[:], l.digest[:])] = byte(slices.Index(budgetTicks[:], l.tick()) + 1)
+func (l budgetLease) listing() (listed listing) {
+	copy(listed[:], l.digest[:])
+	listed[digestSize] = byte(slices.Index(budgetSteps[:], l.step()) + 1)
 	return listed
 }
 
-func (l *listing) digest() [16]byte { return [16]byte(l[:]) }
-
 // markName names the counter that says whether the budget is listed.
 func (l *listing) markName() []byte {
-	digest := l.digest()
-	return append(hex.AppendEncode(nil, digest[:]), "-l0"...)
+	return append(hex.AppendEncode(nil, l[:digestSize]), "-l0"...)
 }
 
 func slotName(slot int64, word int) []byte {
 	return []byte("roster-" + strconv.FormatInt(slot, 10) + "-" + strconv.Itoa(word))
 }
 
-func (r *roster) want(l listing) {
+func (r *roster) add(l listing) {
 	if len(r.unlisted) < maxUnlisted && !slices.Contains(r.unlisted, l) {
 		r.unlisted = append(r.unlisted, l)
 	}
 }
 
-// nextRosterWork returns when tendRoster is next needed. That is within a day, as no timer runs for a year.
-func (f *Fleet) nextRosterWork(now time.Duration) time.Duration {
-	r, m := &f.roster, f.moment(now)
+// next returns when the roster next needs work. That is within a day, since no timer runs for a year.
+func (r *roster) next(m moment) time.Duration {
 	var wait time.Duration
 	switch untilReading := year.length - time.Duration(m.wall)%year.length - readingTime; {
 	case r.busy:
@@ -73,47 +68,46 @@ func (f *Fleet) nextRosterWork(now time.Duration) time.Duration {
 	case len(r.unlisted) > 0:
 	case untilReading > 0:
 		wait = min(untilReading, day.length)
-	case r.readMinute == m.wall/int64(time.Minute):
+	case r.readMinute == minute.index(m.wall):
 		wait = time.Minute - time.Duration(m.wall)%time.Minute
 	}
-	return max(now+wait, r.restUntil)
+	return max(m.mono+wait, r.pauseUntil)
 }
 
-func (f *Fleet) tendRoster(now time.Duration) {
+func (f *Fleet) workOnRoster(now time.Duration) {
 	switch {
-	case !f.service.takesOrders() || f.nextRosterWork(now) > now:
+	case !f.canSend() || f.roster.next(f.clock.at(now)) > now:
 	case len(f.roster.unlisted) > 0:
-		f.list(now)
+		f.writeRoster(now)
 	default:
 		f.readRoster(now)
 	}
 }
 
-// callForRoster makes a call, and runs then if it is answered.
-func (f *Fleet) callForRoster(now time.Duration, write func(*request), then func([]reading, time.Duration)) {
-	const rest = 10 * time.Millisecond
-	c := f.begin(now)
-	write(&f.service.request)
-	c.done = func(readings []reading, now time.Duration) {
-		f.roster.busy, f.roster.restUntil = false, now+rest
+// sendForRoster sends a request, and runs then if it is answered.
+func (f *Fleet) sendForRoster(r *request, now time.Duration, then func([]reading, time.Duration)) {
+	done := func(readings []reading, now time.Duration) {
+		f.roster.busy, f.roster.pauseUntil = false, now+10*time.Millisecond
 		if readings != nil {
 			then(readings, now)
 		}
 	}
 	f.roster.busy = true
-	f.dispatch(c, now)
+	f.send(&rpc{done: done}, r, now)
 }
 
-// list takes new slots for some budgets, and fills them. After a failure it starts again, as a budget may be listed twice.
-func (f *Fleet) list(now time.Duration) {
-	batch := slices.Clone(f.roster.unlisted[:min(len(f.roster.unlisted), slotsPerCall)])
-	f.callForRoster(now, func(r *request) { r.add(year, []byte("roster"), int64(len(batch))) }, func(readings []reading, now time.Duration) {
-		first := readings[0].count - int64(len(batch))
-		f.callForRoster(now, func(r *request) {
-			for i := range batch {
-				batch[i].write(r, first+int64(i))
-			}
-		}, func([]reading, time.Duration) { f.roster.unlisted = f.roster.unlisted[len(batch):] })
+// writeRoster takes new slots for some budgets, and fills them. After a failure
+// it starts again, since it does no harm to list a budget twice.
+func (f *Fleet) writeRoster(now time.Duration) {
+	count := min(len(f.roster.unlisted), slotsPerRPC)
+	r := f.buffers.newRequest()
+	r.add(year, []byte("roster"), int64(count))
+	f.sendForRoster(r, now, func(readings []reading, now time.Duration) {
+		r := f.buffers.newRequest()
+		for i, listed := range f.roster.unlisted[:count] {
+			listed.write(r, readings[0].count-int64(count-i))
+		}
+		f.sendForRoster(r, now, func([]reading, time.Duration) { f.roster.unlisted = f.roster.unlisted[count:] })
 	})
 }
 
@@ -126,25 +120,25 @@ func (l *listing) write(r *request, slot int64) {
 	r.add(year, l.markName(), 1)
 }
 
-// readRoster takes the next slots that no worker has had in this minute, and reads them.
+// readRoster takes the next slots that no worker has taken in this minute, and reads them.
 func (f *Fleet) readRoster(now time.Duration) {
-	thisMinute := f.moment(now).wall / int64(time.Minute)
-	f.callForRoster(now, func(r *request) {
-		r.add(year, []byte("roster"), 0)
-		r.add(minute, []byte("roster"), slotsPerCall)
-	}, func(readings []reading, now time.Duration) {
-		first, end := readings[1].count-slotsPerCall, min(readings[0].count, readings[1].count)
+	thisMinute := minute.index(f.clock.at(now).wall)
+	r := f.buffers.newRequest()
+	r.add(year, []byte("roster"), 0)             // the slots in use
+	r.add(minute, []byte("roster"), slotsPerRPC) // the slots that readers have taken
+	f.sendForRoster(r, now, func(readings []reading, now time.Duration) {
+		first, end := readings[1].count-slotsPerRPC, min(readings[0].count, readings[1].count)
 		if first >= end {
 			f.roster.readMinute = thisMinute
 			return
 		}
-		f.callForRoster(now, func(r *request) {
-			for i := range (end - first) * listingWords {
-				r.add(year, slotName(first+i/listingWords, int(i%listingWords)), 0)
-			}
-		}, func(readings []reading, now time.Duration) {
+		r := f.buffers.newRequest()
+		for i := range (end - first) * listingWords {
+			r.add(year, slotName(first+i/listingWords, int(i%listingWords)), 0)
+		}
+		f.sendForRoster(r, now, func(readings []reading, now time.Duration) {
 			for words := range slices.Chunk(readings[:(end-first)*listingWords], listingWords) {
-				f.carry(readListing(words), f.moment(now))
+				f.carryOver(readListing(words), f.clock.at(now))
 			}
 		})
 	})
@@ -157,18 +151,19 @@ func readListing(words []reading) (l listing) {
 	return l
 }
 
-// carry has a lease of its own look at a listed budget. To the service it is one more replica, with no callers.
-func (f *Fleet) carry(listed listing, m moment) {
-	digest := listed.digest()
-	tick := int(listed[len(digest)]) - 1
-	if tick < 0 || tick >= len(budgetTicks) {
+// carryOver opens a lease on a listed budget, which acts as one more replica with no calls. It takes
+// a snapshot now, and so corrects the new year's counters when it finds them empty.
+func (f *Fleet) carryOver(listed listing, m moment) {
+	digest, stepIndex := [digestSize]byte(listed[:]), int(listed[digestSize])-1
+	if stepIndex < 0 || stepIndex >= len(budgetSteps) {
 		return
 	}
 	id := f.space.Hash(state.ID{}).Text(string(digest[:])).ID()
-	f.update(id, m, func(l *lease) bool {
-		l.meterSpec = meterSpec{depth: budgetTicks[tick] * ticksInABudget, window: policy.CalendarMonth, ends: f.periodEnd(policy.CalendarMonth, m)}
-		l.digest, l.curious = digest, true
+	end := f.clock.periodEnd(policy.CalendarMonth, m)
+	l := f.leases.update(id, m, func(l *lease) bool {
+		l.spec = meterSpec{size: budgetSteps[stepIndex] * maxBudgetSteps, period: policy.CalendarMonth, budgetEnd: end}
+		l.digest, l.wantsSnapshot = digest, true
 		return true
 	})
-	f.attend(id, m, nil)
+	f.watch(id, l, m, nil)
 }

@@ -14,8 +14,7 @@ type watch struct {
 	item     heap.Item[*watch]
 	deadline time.Duration
 	ready    bool
-	// report, if set, is told what a budget has spent.
-	report Reporter
+	reporter Reporter // may be nil
 }
 
 // scheduled is false while the lease's order is in flight.

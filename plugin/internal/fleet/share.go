@@ -5,85 +5,65 @@ import (
 	"time"
 )
 
-// share is this replica's part in a meter's recent use, by which it carries on
-// while it cannot lease.
+// share is this replica's part in a meter's recent use. The replica keeps to it while it cannot lease.
 type share struct {
-	// own and others are what was leased during elapsed. All three decay.
+	// own and others are the amounts leased during elapsed nanoseconds. All three decay.
 	own, others, elapsed float64
-	// alone is the level if every replica has done as this one has since the last view.
-	alone int64
-	// usual is the replica's habit for the limit that family names, or 0 if it has none.
-	usual  float64
-	family uint64
+	// assumedLevel is the level if, since the snapshot, every replica has run up debt in proportion to this one.
+	assumedLevel int64
+	usual        float64 // from usualShares, or 0 if it has none
+	family       uint64  // see Owner
 }
 
-const (
-	shareMemory = 30 * time.Second
-	minFraction = 0.01
-)
-
-// observe adds what was leased between two views.
+// observe adds what was leased between two snapshots.
 func (s *share) observe(own, others int64, elapsed time.Duration) {
-	kept := math.Exp(-float64(elapsed) / float64(shareMemory))
+	kept := math.Exp(-float64(elapsed) / float64(30*time.Second))
 	s.own = s.own*kept + float64(own)
 	s.others = s.others*kept + float64(others)
 	s.elapsed = s.elapsed*kept + float64(elapsed)
 }
 
-// habits holds, by family, the share that this replica usually has of a limit's keys:
-// a third behind a balancer with two others, or all as the sidecar of the keys' only user.
-// It stands in for a key's own share until that is known.
-type habits map[uint64]float64
+// shareIsKnown reports whether enough calls have been seen that other replicas' would be among them.
+func (l *lease) shareIsKnown() bool {
+	return l.demand.meanCost > 0 && l.share.own+l.share.others >= fewCalls*l.demand.meanCost
+}
 
-const maxHabits, habitMemory = 1024, 16
+// shareFraction is the part of the meter that this replica may use while it cannot lease.
+func (l *lease) shareFraction() float64 {
+	const least = 0.01
+	switch s, own := &l.share, max(l.share.own, 0); {
+	case s.others > 0:
+		return max(l.kind().widenShare(own/(own+s.others)), least)
+	case s.usual == 0 || l.shareIsKnown():
+		return 1
+	default:
+		return max(s.usual, least)
+	}
+}
 
-func (h habits) learn(l *lease) {
-	usual, known := h[l.family]
-	if !l.shareIsKnown() || !known && len(h) >= maxHabits {
+// fleetWide is what the whole fleet is assumed to use while this replica uses amount.
+func (l *lease) fleetWide(amount int64) int64 {
+	return int64(min(max(float64(amount)/l.shareFraction(), -float64(maxAmount)), float64(maxAmount)))
+}
+
+func (l *lease) assumedLevel(m moment) int64 {
+	return max(l.share.assumedLevel, l.snapshot.level, l.baseLevel(m))
+}
+
+// usualShares holds, by Owner.Family, this replica's mean share of a limit's buckets: a third behind a balancer
+// with two others, or all as the sidecar of their only user. It stands in until a bucket's own share is known.
+type usualShares map[uint64]float64
+
+func (u usualShares) learn(l *lease) {
+	const maxFamilies, samples = 1024, 16
+	usual, known := u[l.share.family]
+	if !l.shareIsKnown() || !known && len(u) >= maxFamilies {
 		return
 	}
-	own := max(l.own, l.meanCost)
-	sample := own / (own + max(l.others, 0))
+	own := max(l.share.own, l.demand.meanCost)
+	sample := own / (own + max(l.share.others, 0))
 	if !known {
 		usual = sample
 	}
-	h[l.family] = usual + (sample-usual)/habitMemory
-}
-
-// shareIsKnown reports whether enough calls have been seen that others' would be among them.
-func (l *lease) shareIsKnown() bool { return l.meanCost > 0 && l.own+l.others >= chance*l.meanCost }
-
-// fraction is the part of the meter that this replica may use while it cannot lease.
-func (l *lease) fraction() float64 {
-	switch {
-	case l.others > 0: // worked out below
-	case l.usual == 0 || l.shareIsKnown():
-		return 1
-	default:
-		return max(l.usual, minFraction)
-	}
-	own := max(l.own, 0)
-	fraction := own / (own + l.others)
-	if !l.isBudget() && l.elapsed > 0 {
-		// The less the limit was used, the more of the rest each replica may count on.
-		unused := max(1-(own+l.others)/l.elapsed, 0)
-		fraction = max(fraction, own/l.elapsed+unused*unused)
-	}
-	return max(fraction, minFraction)
-}
-
-// scaled is what the fleet is taken to use while this replica uses amount.
-func (l *lease) scaled(amount int64) int64 {
-	return int64(min(max(float64(amount)/l.fraction(), -float64(maxAmount)), float64(maxAmount)))
-}
-
-// aloneLevel is the level that the replica assumes while it cannot lease.
-func (l *lease) aloneLevel(m moment) int64 { return max(l.alone, l.level, l.unusedLevel(m)) }
-
-// forgetRefilled drops the part of a rate's debt that refill has paid. Reported
-// in full after a long outage, the debt would stop the key for as long again.
-func (l *lease) forgetRefilled(m moment) {
-	if l.stock < 0 && !l.isBudget() {
-		l.stock = max(l.stock, -int64(float64(l.aloneLevel(m)-m.wall)*l.fraction()))
-	}
+	u[l.share.family] = usual + (sample-usual)/samples
 }

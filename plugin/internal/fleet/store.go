@@ -5,56 +5,59 @@ import (
 	"time"
 )
 
-// storeCheck tests that the service's store keeps what it is told. Now and then a call
+// storeCheck tests that the service's store keeps what it is told. Now and then an RPC
 // adds one to a counter of the year, and reads it again. The second reading must include
-// the addition, and the first must include what earlier calls have seen.
+// the addition, and the first must include what earlier RPCs have seen.
 type storeCheck struct {
-	// day names the counter, so that it never fills. count is the last that was seen in it.
+	// Each day has its own counter, so that none fills. count is the last that was seen in it.
 	day, count int64
-	// losses counts the checks in a row that found less. One is no fault: replicas restore what a restart of Redis loses.
+	// losses counts the checks in a row that found less than that.
 	losses int
 	// proven means that the last check found the count of the one before.
 	proven bool
 	nextAt time.Duration
 }
 
-// checkOrder is a call's part in the check, whose two counters are its last.
-type checkOrder struct {
+// sentCheck is an RPC's part in the check, which takes its last two counters.
+type sentCheck struct {
 	made bool
-	// known is what the counter of that day had reached when the call was sent.
+	// known is what the counter of that day had reached when the RPC was sent.
 	day, known int64
 }
 
-const checkInterval = 10 * time.Second
+const (
+	checkInterval = 10 * time.Second
+	// toleratedLosses allows for a restart of Redis, after which replicas restore the counts.
+	toleratedLosses = 1
+)
 
 // addTo ends a request with a check, if one is due or forced.
-func (s *storeCheck) addTo(r *request, m moment, force bool) checkOrder {
-	if s.proven && !force && m.up < s.nextAt {
-		return checkOrder{}
+func (s *storeCheck) addTo(r *request, m moment, force bool) sentCheck {
+	if s.proven && !force && m.mono < s.nextAt {
+		return sentCheck{}
 	}
-	if today := m.wall / int64(day.length); today != s.day {
+	if today := day.index(m.wall); today != s.day {
 		s.day, s.count = today, 0
 	}
-	s.nextAt = m.up + checkInterval
+	s.nextAt = m.mono + checkInterval
 	name := strconv.AppendInt([]byte("check-"), s.day, 10)
 	r.add(year, name, 1)
 	r.add(year, name, 0)
-	return checkOrder{true, s.day, s.count}
+	return sentCheck{true, s.day, s.count}
 }
 
-// trusts takes an answer's readings, and reports whether the store can be relied on.
-func (s *storeCheck) trusts(o checkOrder, readings []reading) bool {
-	const tolerated = 1
+// record takes the outcome of a check from an answer's readings.
+func (s *storeCheck) record(o sentCheck, readings []reading) {
 	if !o.made {
-		return s.losses <= tolerated
+		return
 	}
 	added, reread := readings[len(readings)-2], readings[len(readings)-1]
 	switch {
 	case added.full || o.day != s.day:
 	case reread.count < max(added.count, 1):
-		s.losses, s.proven = tolerated+1, false
+		s.losses, s.proven = toleratedLosses+1, false
 	case added.count <= o.known:
-		// Calls that were on their way together have all met the same loss.
+		// RPCs that were in flight together have all met the same loss.
 		if o.known <= s.count {
 			s.losses++
 		}
@@ -65,5 +68,6 @@ func (s *storeCheck) trusts(o checkOrder, readings []reading) bool {
 			s.losses, s.proven = 0, true
 		}
 	}
-	return s.losses <= tolerated
 }
+
+func (s *storeCheck) trusted() bool { return s.losses <= toleratedLosses }

@@ -9,21 +9,21 @@ import (
 	"github.com/llmlimit/llmlimit/policy"
 )
 
-// Owner is the limit and key whose meter a call draws on.
+// Owner is the limit and bucket to which a meter belongs.
 type Owner interface {
 	// Digest names them in the same way on every replica. It is all that the service learns.
 	Digest(suffix []byte) [16]byte
-	// Family is the same for all keys of one limit.
+	// Family is the same for all buckets of one limit.
 	Family() uint64
 }
 
-// LeaseUse is one call's use of one meter's lease.
+// LeaseUse is one call's use of one meter's lease. Its methods take units: requests, tokens or micros.
 type LeaseUse struct {
-	// Reporter, if set, follows a budget.
+	// Reporter, if set, is told how a budget stands.
 	Reporter Reporter
-	// Impatient marks a call that cannot wait for the service, and so goes by the replica's share.
+	// Impatient marks a call that cannot wait for the service, and so is decided by the replica's share.
 	Impatient bool
-	// Unleased says that Take did so.
+	// Unleased says that Take admitted the call by that share.
 	Unleased bool
 
 	fleet *Fleet
@@ -33,28 +33,26 @@ type LeaseUse struct {
 	rate  bucket.Rate
 	spec  meterSpec
 
-	// These keep a call that looks again from being counted twice in the lease's demand.
-	counted, refused bool
-	// wanted is this call's part of the lease's wanted, and taken is what it has been charged.
-	wanted, taken int64
-	// left and used are the fleet's, as the call last saw them.
-	left, used int64
+	counted, refused bool  // keep a call that looks again from counting twice in the demand
+	held             int64 // this call's part of demand.held
+	taken            int64 // what it has been charged
+	left, used       int64 // the fleet's, as of the last Look or Take
 }
 
-// Verdict is how things stand for a draw.
+// Verdict says whether a call may pass.
 type Verdict uint8
 
 // The verdicts.
 const (
-	// Fits has in Wait, which is not positive, how much is to spare.
+	// Fits means that it may. Wait is then not positive, and tells how much is to spare.
 	Fits Verdict = iota
-	// Pending waits for the service's answer, in the draw's Line.
+	// Pending means that it must wait for the service's answer, in the queue that QueueID names.
 	Pending
-	// Exhausted fits after Wait, as far as anyone knows.
+	// Exhausted means that it will fit after Wait, as far as the replica knows.
 	Exhausted
-	// Unavailable has no lease while the service is down, and the configuration says to refuse.
+	// Unavailable means that the service is down, the stock is used, and the configuration says to refuse.
 	Unavailable
-	// Spent is a budget that is gone until its period ends, after Wait.
+	// Spent means that a budget is gone until its period ends, after Wait.
 	Spent
 )
 
@@ -62,162 +60,196 @@ const (
 type Outlook struct {
 	Verdict Verdict
 	Wait    time.Duration
-	// unleased means that it fits only by the replica's share.
-	unleased bool
-	// ask has the lease order more stock for the call, and look has it refresh its view.
-	ask, look bool
+
+	unleased                  bool // the call fits only by the replica's share
+	wantsStock, wantsSnapshot bool // what the next order should get for it
 }
 
-// Open readies d for a meter of the owner that id names. r is ignored for a budget.
-func (f *Fleet) Open(d *LeaseUse, owner Owner, id state.ID, meter *policy.Meter, r bucket.Rate, now time.Duration) {
-	*d = LeaseUse{fleet: f, owner: owner, unit: meter.Unit, rate: r}
-	if meter.Unit == policy.UnitMoney {
-		d.spec = meterSpec{depth: meter.Amount, window: meter.Window, ends: f.periodEnd(meter.Window, f.moment(now))}
+// retrySoon is the wait where no better one is known.
+const retrySoon = 2 * time.Second
+
+// fallback is what to do for a call that the stock does not cover.
+type fallback uint8
+
+const (
+	askService fallback = iota
+	useShare
+	refuse
+)
+
+// Open readies u for a meter of the owner that id names. r is ignored for a budget.
+func (f *Fleet) Open(u *LeaseUse, owner Owner, id state.ID, meter *policy.Meter, r bucket.Rate, now time.Duration) {
+	*u = LeaseUse{fleet: f, owner: owner, unit: meter.Unit, rate: r}
+	if u.inMoney() {
+		u.spec = meterSpec{size: meter.Amount, period: meter.Window, budgetEnd: f.clock.periodEnd(meter.Window, f.clock.at(now))}
 	} else {
-		d.spec = rateSpec(r)
+		u.spec = meterSpec{size: u.amount(r.Burst), period: r.Window, rateUnits: r.Amount}
 	}
-	// A window is whole seconds, so its low bits are free for the unit.
-	d.id = f.space.Hash(id).Number(int64(meter.Window) | int64(meter.Unit)).Number(d.spec.ends).ID()
+	// A period is whole seconds, so its low bits are free for the unit.
+	u.id = f.space.Hash(id).Number(int64(meter.Window) | int64(meter.Unit)).Number(u.spec.budgetEnd).ID()
 }
 
-// Patience is the longest that a call should be held for a lease.
-func (f *Fleet) Patience() time.Duration { return 2 * f.config.Timeout }
+// QueueID names the queue in which calls wait for this lease.
+func (u *LeaseUse) QueueID() state.ID { return u.id }
 
-// QueueID names the line in which calls wait for this draw's lease.
-func (d *LeaseUse) QueueID() state.ID { return d.id }
-
-// amount turns units into what the lease counts in.
-func (d *LeaseUse) amount(units int64) int64 {
-	if d.spec.isBudget() {
-		return units
+// Look says whether so many units fit, and charges nothing. If they do not fit, it
+// adds the call to the lease's demand, which has more stock or a new snapshot ordered.
+func (u *LeaseUse) Look(units int64, now time.Duration) Outlook {
+	f, m, cost := u.fleet, u.fleet.clock.at(now), u.amount(units)
+	l := f.leases.load(u.id, m)
+	l.configure(m, u.spec)
+	o := u.decide(l, m, cost)
+	if o.Verdict != Fits {
+		l = f.leases.update(u.id, m, func(l *lease) bool {
+			u.prepare(l, m)
+			o = u.decide(l, m, cost)
+			u.addDemand(l, m, cost, o)
+			return true
+		})
+		u.counted, u.refused = true, u.refused || o.Verdict == Exhausted
+		if o.wantsStock {
+			u.held = cost
+		}
+		f.gauges.show(u.Reporter, l, m)
+		f.watch(u.id, l, m, u.Reporter)
 	}
-	return min(int64(d.rate.RefillTime(units)), maxAmount)
-}
-
-// adopt gives a lease the figures of the configuration in force, and a new one its name.
-func (d *LeaseUse) adopt(l *lease, m moment) {
-	if l.window == 0 {
-		suffix := binary.BigEndian.AppendUint64([]byte(d.unit.String()), uint64(d.spec.window))
-		l.digest = d.owner.Digest(binary.BigEndian.AppendUint64(suffix, uint64(d.spec.ends)))
-		l.family = d.owner.Family()
-		l.usual = d.fleet.habits[l.family]
-	}
-	l.noteChange(m, d.spec.amount)
-	l.meterSpec = d.spec
-}
-
-// Look says whether so many units fit. If they do not, it sees to it that more is leased.
-func (d *LeaseUse) Look(units int64, now time.Duration) Outlook {
-	f, m, cost := d.fleet, d.fleet.moment(now), d.amount(units)
-	l := &f.lease
-	state.Load(f.leases, d.id, now, l)
-	l.noteChange(m, d.spec.amount)
-	l.meterSpec = d.spec
-	o := d.assess(l, m, cost)
-	if o.Verdict == Fits {
-		return o
-	}
-	var wanted int64
-	f.update(d.id, m, func(l *lease) bool {
-		d.adopt(l, m)
-		o = d.assess(l, m, cost)
-		l.lookedAt = max(l.lookedAt, now)
-		if !d.counted {
-			l.count(m, cost)
-		}
-		if o.Verdict == Exhausted && !d.refused {
-			l.refusals++
-		}
-		if o.Verdict == Exhausted && l.starved() { // keep what is leased until the caller is due back
-			l.lookedAt = max(l.lookedAt, now+min(o.Wait, time.Minute))
-		}
-		wanted = d.wanted
-		if o.ask {
-			l.wanted, l.wantedAt, wanted = max(l.waiting(m)+cost-d.wanted, cost), now, cost
-		}
-		l.curious = l.curious || o.look && !l.inFlight(m)
-		return true
-	})
-	d.counted, d.wanted, d.refused = true, wanted, d.refused || o.Verdict == Exhausted
-	f.tell(d.Reporter, m)
-	f.attend(d.id, m, d.Reporter)
+	u.left, u.used = l.figures(m)
 	return o
 }
 
-// Take charges the units if they fit, or if forced.
-func (d *LeaseUse) Take(units int64, force bool, now time.Duration) bool {
-	f, m, cost := d.fleet, d.fleet.moment(now), d.amount(units)
+// addDemand records in the lease a call that did not fit.
+func (u *LeaseUse) addDemand(l *lease, m moment, cost int64, o Outlook) {
+	d := &l.demand
+	d.activeAt = max(d.activeAt, m.mono)
+	if !u.counted {
+		d.count(m, cost, l.kind().horizon())
+	}
+	if o.Verdict == Exhausted && !u.refused {
+		d.refusals++
+	}
+	if o.Verdict == Exhausted && l.kind().starved() { // keep the stock until the caller is due back
+		d.activeAt = max(d.activeAt, m.mono+min(o.Wait, time.Minute))
+	}
+	if o.wantsStock {
+		d.held, d.heldAt = max(l.heldCost(m)+cost-u.held, cost), m.mono
+	}
+	l.wantsSnapshot = l.wantsSnapshot || o.wantsSnapshot && !l.inFlight(m)
+}
+
+// Take charges the units if they fit or force is set, and reports whether it did.
+func (u *LeaseUse) Take(units int64, force bool, now time.Duration) bool {
+	f, m, cost := u.fleet, u.fleet.clock.at(now), u.amount(units)
 	var o Outlook
-	var fits bool
-	f.update(d.id, m, func(l *lease) bool {
-		d.adopt(l, m)
-		o = d.assess(l, m, cost)
-		fits = force || o.Verdict == Fits
-		if !fits {
+	l := f.leases.update(u.id, m, func(l *lease) bool {
+		u.prepare(l, m)
+		o = u.decide(l, m, cost)
+		if o.Verdict != Fits && !force {
 			return false
 		}
-		l.lookedAt = now
-		if !d.counted {
-			l.count(m, cost)
+		d := &l.demand
+		if !u.counted {
+			d.count(m, cost, l.kind().horizon())
 		}
-		l.wanted, l.refusals = max(0, l.wanted-d.wanted), 0
-		l.spend(m, cost)
-		d.observe(l, m)
+		d.activeAt, d.held, d.refusals = now, max(0, d.held-u.held), 0
+		l.consume(m, cost)
 		return true
 	})
-	if !fits {
+	u.left, u.used = l.figures(m)
+	if o.Verdict != Fits && !force {
 		return false
 	}
-	d.counted, d.wanted, d.taken, d.Unleased = true, 0, cost, o.unleased
-	f.attend(d.id, m, d.Reporter)
+	u.counted, u.held, u.taken, u.Unleased = true, 0, cost, o.unleased
+	f.watch(u.id, l, m, u.Reporter)
 	return true
 }
 
 // Correct replaces what was taken by so many units. final says that the call has ended.
-func (d *LeaseUse) Correct(units int64, final bool, now time.Duration) {
-	cost, reports := d.amount(units), final && d.spec.isBudget()
-	if cost == d.taken && (!reports || cost == 0) {
+func (u *LeaseUse) Correct(units int64, final bool, now time.Duration) {
+	cost := u.amount(units)
+	var report int64
+	if final && u.inMoney() {
+		report = cost
+	}
+	if cost == u.taken && report == 0 {
 		return
 	}
-	f, m := d.fleet, d.fleet.moment(now)
-	f.update(d.id, m, func(l *lease) bool {
-		if l.window == 0 { // otherwise the figures stay: this call's may be from before a reload
-			d.adopt(l, m)
-		}
+	u.adjust(now, func(l *lease, m moment) {
 		if final && cost > 0 {
-			l.learn(d.taken, cost)
+			l.demand.noteRefund(u.taken, cost)
 		}
-		l.spend(m, cost-d.taken)
-		if reports {
-			l.unreported += cost
-		}
-		return true
+		l.consume(m, cost-u.taken)
+		l.unreported += report
 	})
-	d.taken = cost
-	f.tell(d.Reporter, m)
-	f.attend(d.id, m, d.Reporter)
+	u.taken = cost
 }
 
-// observe keeps the figures that headers and messages show.
-func (d *LeaseUse) observe(l *lease, m moment) {
-	d.left = min(max(max(l.free(m), 0)+l.usable(m), 0), l.depth)
-	d.used = max(l.depth-l.free(m)-l.stock, l.depth-d.left)
-	if l.isBudget() {
-		d.used = l.spent + l.unreported
+// Amend charges more units for a call that has already ended. A budget takes a negative number as a refund.
+func (u *LeaseUse) Amend(units int64, now time.Duration) {
+	u.adjust(now, func(l *lease, m moment) {
+		l.consume(m, u.amount(units))
+		if u.inMoney() {
+			l.unreported += units
+		}
+	})
+}
+
+// adjust edits the lease of an admitted call. The lease keeps its spec, as the call's may be from before a reload.
+func (u *LeaseUse) adjust(now time.Duration, edit func(*lease, moment)) {
+	f, m := u.fleet, u.fleet.clock.at(now)
+	l := f.leases.update(u.id, m, func(l *lease) bool {
+		if !l.exists() {
+			u.prepare(l, m)
+		}
+		edit(l, m)
+		return true
+	})
+	f.gauges.show(u.Reporter, l, m)
+	f.watch(u.id, l, m, u.Reporter)
+}
+
+// prepare names a new lease, and gives any lease this call's spec.
+func (u *LeaseUse) prepare(l *lease, m moment) {
+	if !l.exists() {
+		suffix := binary.BigEndian.AppendUint64([]byte(u.unit.String()), uint64(u.spec.period))
+		l.digest = u.owner.Digest(binary.BigEndian.AppendUint64(suffix, uint64(u.spec.budgetEnd)))
+		l.share.family = u.owner.Family()
+		l.share.usual = u.fleet.usualShares[l.share.family]
 	}
+	l.configure(m, u.spec)
+}
+
+func (u *LeaseUse) decide(l *lease, m moment, cost int64) Outlook {
+	f, otherwise := u.fleet, askService
+	down := f.health.state >= healthSlow || l.inFlight(m) && m.mono-l.orderedAt >= f.config.Timeout
+	if down && f.config.Refuse {
+		otherwise = refuse
+	} else if down || u.Impatient {
+		otherwise = useShare
+	}
+	return l.kind().decide(m, cost, otherwise)
+}
+
+func (u *LeaseUse) inMoney() bool { return u.unit == policy.UnitMoney }
+
+// amount turns units into what the lease counts.
+func (u *LeaseUse) amount(units int64) int64 {
+	if u.inMoney() {
+		return units
+	}
+	return min(int64(u.rate.RefillTime(units)), maxAmount)
 }
 
 // Remaining returns the whole units that the fleet has left.
-func (d *LeaseUse) Remaining() int64 {
-	if d.spec.isBudget() {
-		return d.left
+func (u *LeaseUse) Remaining() int64 {
+	if u.inMoney() {
+		return u.left
 	}
 	// Amounts are rounded up to a nanosecond, which must not show as a unit less.
-	return min(d.rate.Burst, int64(float64(d.left)*float64(d.rate.Amount)/float64(d.rate.Window)+0.001))
+	return min(u.rate.Burst, int64(float64(u.left)*float64(u.rate.Amount)/float64(u.rate.Window)+0.001))
 }
 
 // UntilFull returns how long a rate's bucket needs to fill.
-func (d *LeaseUse) UntilFull() time.Duration { return time.Duration(d.used) }
+func (u *LeaseUse) UntilFull() time.Duration { return time.Duration(u.used) }
 
 // Spent returns the micros that a budget has spent.
-func (d *LeaseUse) Spent() int64 { return d.used }
+func (u *LeaseUse) Spent() int64 { return u.used }
