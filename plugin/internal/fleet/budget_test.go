@@ -152,7 +152,7 @@ func TestABudgetCrossesTheServicesYearWithNoReplicaRunning(t *testing.T) {
 		days []int
 	}{
 		{2027, []int{1, 17, 19}},
-		{2027, []int{2, 27, 31}}, // the bridge ends on the 28th
+		{2027, []int{2, 27, 31}}, // the backup ends on the 28th
 		{2028, []int{3, 21, 30}},
 		{2030, []int{2, 14, 31}}, // it starts on the 12th
 	} {

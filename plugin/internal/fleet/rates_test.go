@@ -58,7 +58,7 @@ func TestAJobOnEveryReplicaAtOnceIsNotRefused(t *testing.T) {
 	}
 }
 
-// Bids start afresh each minute, so two replicas can both win the turn to raise the level.
+// The lock resets each minute, so two replicas can both hold it and raise the level.
 func TestALevelRaisedTwiceIsPutRight(t *testing.T) {
 	w := newWorld(t, 2, afternoon, limited(`"rpm": 60`))
 	w.latency = 50 * time.Millisecond

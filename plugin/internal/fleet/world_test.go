@@ -192,8 +192,8 @@ func (r *replica) tick(now time.Duration) {
 	}
 }
 
-func (r *replica) Leased(line state.ID, now time.Duration) {
-	if r.queue.Nudge(line, now) {
+func (r *replica) Leased(queue state.ID, now time.Duration) {
+	if r.queue.Nudge(queue, now) {
 		r.Wake(now, now)
 	}
 }
