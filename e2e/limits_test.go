@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -241,5 +242,37 @@ func TestMaxWaitServesInOrderAndForgetsLeavers(t *testing.T) {
 		if order := []string{"first", "second", "third", "fourth"}; !slices.Equal(served, order) {
 			t.Errorf("served %v, want %v", served, order)
 		}
+	})
+}
+
+// The upstream's handler starts as soon as it has a request's headers, so it shows when the first byte came.
+func TestAHeldRequestShowsTheUpstreamNothing(t *testing.T) {
+	const config = `{"limits":[{"name":"l","match":{"model":"gpt-4o"},"rpm":60,"burst":{"rpm":1},"tpm":1e9,"max_wait":"20s"}]}`
+	each(t, rig.InEnvoy(rig.Flag, rig.Pair), func(t *testing.T, target rig.Target) {
+		var firstByte sync.Map
+		p := rig.Start(t, rig.Setup{Target: target, Config: config, BufferLimit: 32 << 10, RetryOn: "connect-failure", Workers: 1,
+			Upstream: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				firstByte.Store(r.Header.Get("authorization"), time.Now())
+				body, _ := io.ReadAll(r.Body)
+				_, _ = fmt.Fprintf(w, "%x", sha256.Sum256(body))
+			})})
+		wantOK(t, p.Do(hello("sk-warm-up")))
+		var requests []rig.Request
+		for _, words := range []int{1, 2000, 40_000, 400_000} {
+			for _, r := range []rig.Request{{}, {Chunked: true}, {HTTP2: true}, {HTTP2: true, Chunked: true, Trailer: rig.Header{"x-end": "1"}}} {
+				r.Key, r.Body = fmt.Sprint("sk-", len(requests)), chat("gpt-4o", strings.Repeat("word ", words), 16)
+				requests = append(requests, r)
+			}
+		}
+		together(len(requests), func(i int) {
+			r, start := requests[i], time.Now()
+			wantOK(t, p.Do(hello(r.Key)))
+			got := p.Do(r)
+			if got.Status != http.StatusOK || got.Body != fmt.Sprintf("%x", sha256.Sum256([]byte(r.Body))) {
+				t.Errorf("request %d of %d bytes did not arrive intact: status %d, %v", i, len(r.Body), got.Status, got.Err)
+			} else if at, _ := firstByte.Load("Bearer " + r.Key); at.(time.Time).Sub(start) < time.Second-time.Millisecond {
+				t.Errorf("request %d of %d bytes began upstream after %v, before its turn", i, len(r.Body), at.(time.Time).Sub(start))
+			}
+		})
 	})
 }

@@ -49,7 +49,8 @@ func (c *Call) unidentified() *Call {
 	return &Call{engine: c.engine, Headers: c.Headers, Target: c.Target}
 }
 
-func (c *Call) providerName() string {
+// ProviderName is "" until the call has been identified.
+func (c *Call) ProviderName() string {
 	if c.provider == nil {
 		return ""
 	}
@@ -146,7 +147,7 @@ func (c *Call) Select(s Selector) string {
 	case SelectModel:
 		return c.Model
 	case SelectProvider:
-		return c.providerName()
+		return c.ProviderName()
 	case SelectHost:
 		return c.Host()
 	case SelectRoute:

@@ -176,7 +176,7 @@ func TestAFailingPolicyFallsBack(t *testing.T) {
 		for round := 1; round <= 2; round++ {
 			c := begin(e, "x-word", "private word", "x-number", "1.5")
 			v := c.Judge(refusal(429, throttleBody))
-			equal(t, rules, []any{c.providerName(), c.Tenant(), applying(c), v.Class, v.Retry, v.Wait, v.Status},
+			equal(t, rules, []any{c.ProviderName(), c.Tenant(), applying(c), v.Class, v.Retry, v.Wait, v.Status},
 				[]any{"openai", Digest(testKey), "a", ClassThrottle, true, 644 * time.Millisecond, 0})
 			if len(host.errors) < round {
 				t.Fatalf("%s: %d errors in %d calls", rules, len(host.errors), round)

@@ -13,7 +13,7 @@ func TestAnAliasStandsForItsHost(t *testing.T) {
 	} {
 		call := begin(e, ":authority", authority)
 		equal(t, authority, call.Host(), want)
-		equal(t, authority+" is Groq", call.providerName() == "groq", want == "api.groq.com")
+		equal(t, authority+" is Groq", call.ProviderName() == "groq", want == "api.groq.com")
 	}
 }
 

@@ -60,7 +60,7 @@ func namesField(list func(*Call) []string) *field {
 // field can run a stage, which reads the input.
 func inputTree() *field {
 	return &field{members: members{
-		"provider":  textField(StageClient, (*Call).providerName),
+		"provider":  textField(StageClient, (*Call).ProviderName),
 		"tenant":    textField(StageTenant, (*Call).Tenant),
 		"key":       textField(StageIdentify, (*Call).Key),
 		"principal": textField(StageIdentify, (*Call).principal),

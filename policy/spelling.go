@@ -26,7 +26,7 @@ func (c *Call) bareModel(model string) string {
 }
 
 func (c *Call) isGoogles(name string) bool {
-	provider := c.providerName()
+	provider := c.ProviderName()
 	return provider == "gemini" || provider == "vertex" || strings.HasPrefix(name, "gemini")
 }
 

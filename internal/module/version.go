@@ -11,7 +11,7 @@ import (
 	"github.com/llmlimit/llmlimit"
 )
 
-const versionVariable = "github.com/llmlimit/llmlimit/plugin/internal/filter.Version"
+const versionVariable = "github.com/llmlimit/llmlimit/plugin/internal/telemetry.Version"
 
 // Release is the version in the names of the archives, such as 1.2.0.
 func Release() string { return strings.TrimSpace(llmlimit.Release) }

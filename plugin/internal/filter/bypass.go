@@ -2,6 +2,8 @@ package filter
 
 import (
 	"github.com/llmlimit/llmlimit/plugin/internal/abi"
+	"github.com/llmlimit/llmlimit/plugin/internal/exchange"
+	"github.com/llmlimit/llmlimit/plugin/internal/telemetry"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
@@ -12,8 +14,8 @@ import (
 // can be read whatever is wrong with that.
 const failOpenRoot = "llmlimit-fail-open"
 
-// incumbent is a plugin's claim, in shared data, to be what Envoy would keep.
-type incumbent struct {
+// runningRecord tells later plugins, through shared data, that Envoy has a configuration to keep.
+type runningRecord struct {
 	// key is nil under any other root id.
 	key   []byte
 	token string
@@ -22,47 +24,48 @@ type incumbent struct {
 // load reports whether the plugin can take streams.
 func (p *plugin) load(size int) bool {
 	if string(p.host.Property("plugin_root_id")) == failOpenRoot {
-		p.incumbent.key = []byte("llmlimit/incumbent/" + string(p.host.Property("plugin_name")))
+		p.record.key = []byte("llmlimit/incumbent/" + string(p.host.Property("plugin_name")))
 	}
 	err := p.configure(p.host.Config(size))
 	if err == nil {
-		p.takeOffice()
+		p.recordRunning()
 		return true
 	}
 	p.host.Log(abi.LogError, "llmlimit: configuration: "+err.Error())
-	if p.incumbent.key == nil {
+	if p.record.key == nil {
 		return false
 	}
-	if running, _, _ := p.host.Get(p.incumbent.key); len(running) > len(vacant) {
+	if running, _, _ := p.host.Get(p.record.key); len(running) > len(vacant) {
 		return false
 	}
 	p.host.Log(abi.LogError, "llmlimit: there is no older configuration to keep, so all calls pass unchecked")
 	p.config = &policy.Config{Role: policy.RoleHolder} // which does nothing until a reader asks
-	p.announceAs(string(p.host.Property("plugin_name")), "refused")
+	p.worker = exchange.NewWorker(p.host, p, false)
+	p.info.Announce(string(p.host.Property("plugin_name")), "refused", p.worker.Install())
 	return true
 }
 
 // vacant stands for a deleted value, which shared data does not have.
 const vacant = "-"
 
-func (p *plugin) takeOffice() {
-	if p.incumbent.key == nil {
+func (p *plugin) recordRunning() {
+	if p.record.key == nil {
 		return
 	}
-	p.incumbent.token = Version + " "
+	p.record.token = telemetry.Version + " "
 	if p.engine != nil {
-		p.incumbent.token += p.engine.PolicyHash()
+		p.record.token += p.engine.PolicyHash()
 	}
-	_, version, _ := p.host.Get(p.incumbent.key)
-	p.host.Swap(p.incumbent.key, []byte(p.incumbent.token), version) // only another worker of this plugin can win
+	_, version, _ := p.host.Get(p.record.key)
+	p.host.Swap(p.record.key, []byte(p.record.token), version) // only another worker of this plugin can win
 }
 
-// leaveOffice does nothing once a successor has started.
-func (p *plugin) leaveOffice() {
-	if p.incumbent.token == "" {
+// clearRunning does nothing once a successor has started.
+func (p *plugin) clearRunning() {
+	if p.record.token == "" {
 		return
 	}
-	if running, version, _ := p.host.Get(p.incumbent.key); string(running) == p.incumbent.token {
-		p.host.Swap(p.incumbent.key, []byte(vacant), version)
+	if running, version, _ := p.host.Get(p.record.key); string(running) == p.record.token {
+		p.host.Swap(p.record.key, []byte(vacant), version)
 	}
 }

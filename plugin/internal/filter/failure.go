@@ -7,156 +7,165 @@ import (
 	"github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/types"
 
 	"github.com/llmlimit/llmlimit/internal/wire"
-	"github.com/llmlimit/llmlimit/plugin/internal/abi"
+	"github.com/llmlimit/llmlimit/plugin/internal/admission"
+	"github.com/llmlimit/llmlimit/plugin/internal/advice"
+	"github.com/llmlimit/llmlimit/plugin/internal/exchange"
+	"github.com/llmlimit/llmlimit/plugin/internal/pace"
+	"github.com/llmlimit/llmlimit/plugin/internal/telemetry"
 	"github.com/llmlimit/llmlimit/policy"
 )
+
+// errorHold is how long an error's headers wait for its body.
+const errorHold = time.Second
 
 var jsonContent = wire.Headers{{"content-type", "application/json"}}
 
 // onError starts on a response whose status is not a success. Only its body can
 // tell a quota from a throttle, so the headers wait for it where they can.
 func (c *call) onError(end bool, now time.Duration) types.Action {
-	p := c.plugin
-	c.response, c.outcome = errorPassing, outcomeError
-	switch {
-	case end:
+	c.answer.phase, c.judgement.outcome = readingError, telemetry.Error
+	if end {
 		c.finishError(now)
-		if p.config.Shadow {
-			return types.ActionContinue
-		}
-		return c.answerExactly(now)
-	case p.config.Shadow:
-		return types.ActionContinue
-	case !p.mayPauseHeaders():
-		c.judgeByHeaders(now) // in a pair, this is what goes out if the body is slow
 	}
-	return c.holdHeaders(errorHeld, errorHold, now)
+	switch {
+	case c.plugin.config.Shadow:
+		return types.ActionContinue
+	case end:
+		return c.answerExactly(now)
+	case !c.response.EditsLate():
+		c.adviseByHeaders(now) // in a pair, this is what goes out if the body is slow
+	}
+	return c.response.Hold(errorHold, now)
 }
 
 func (c *call) onErrorBody(size int, end bool) types.Action {
-	whole := c.received <= wire.MaxErrorBody
-	if whole {
-		c.readBody(abi.Response, size, func(piece []byte) { c.body = append(c.body, piece...) })
+	a, r := &c.answer, &c.response
+	tooLarge := r.Received() > wire.MaxErrorBody
+	if tooLarge {
+		a.body = nil
 	} else {
-		c.body = nil
+		r.ReadChunk(size, func(piece []byte) { a.body = append(a.body, piece...) })
 	}
-	if c.response == errorPassing {
-		c.learnFromBody(size, end || !whole)
+	switch {
+	case !r.Held():
+		c.learnFromBody(size, end || tooLarge)
 		return types.ActionContinue
-	}
-	if whole && (end || int64(c.received) == contentLength(c.responseHeaders) || c.received < maxHeld) {
-		if !end {
-			return c.holdChunk()
-		}
-		now := c.host.Uptime()
+	case !tooLarge && end:
+		now := c.plugin.host.Uptime()
 		c.finishError(now)
 		return c.answerExactly(now)
+	case !tooLarge && (r.HasLength() || r.Received() < exchange.MaxHeld):
+		return r.HoldChunk()
+	case r.EditsLate():
+		c.adviseByHeaders(c.plugin.host.Uptime())
 	}
-	if c.plugin.install != installPair {
-		c.judgeByHeaders(c.host.Uptime())
-	}
-	c.unhold()
-	c.learnFromBody(0, end || !whole)
-	return types.ActionContinue
+	action := r.Continue()
+	c.learnFromBody(0, end || tooLarge)
+	return action
 }
 
-// judgeByHeaders advises the client without the body, and remembers nothing yet.
-func (c *call) judgeByHeaders(now time.Duration) {
-	c.verdict = c.facts.Judge(&c.answer)
-	c.guess = c.verdict
-	c.adviseOnRefusal(now)
+// adviseByHeaders advises the client without the body, and remembers nothing yet.
+func (c *call) adviseByHeaders(now time.Duration) {
+	j := &c.judgement
+	j.verdict = c.facts.Judge(&c.answer.Response)
+	j.byHeaders = j.verdict
+	c.advise(now)
 	c.editInPlace()
-	c.resizable = c.plugin.config.RewriteErrors && c.plugin.install != installPair
-	if c.resizable {
-		(*inPlace)(c).remove("content-length")
+	c.answer.resizable = c.plugin.config.RewriteErrors && c.response.MayResize()
+	if c.answer.resizable {
+		c.response.Remove("content-length")
 	}
 }
 
 // learnFromBody reads an error whose headers have left, so that the caller's next
 // try can be answered here. A body that comes in one chunk can still be rewritten.
 func (c *call) learnFromBody(size int, last bool) {
-	rewritable := c.resizable && size > 0 && size == len(c.body)
+	a := &c.answer
+	rewritable := a.resizable && size > 0 && size == len(a.body)
 	if rewritable {
-		failure := wire.ParseFailure(c.responseHeaders, c.body)
-		rewritable = failure != nil && (last || failure.Document != "" || int64(size) == contentLength(c.responseHeaders))
+		failure := wire.ParseFailure(a.Headers, a.body)
+		rewritable = failure != nil && (last || failure.Document != "" || c.response.HasLength())
 	}
 	if !last && !rewritable {
 		return
 	}
-	c.finishError(c.host.Uptime())
-	if rewritable && c.verdict.Class != policy.ClassNone {
-		body := wire.RewriteFailure(c.answer.Failure, string(c.verdict.Class))
-		c.host.ReplaceBody(abi.Response, size, wire.Compress(c.responseHeaders.Get("content-encoding"), body))
+	c.finishError(c.plugin.host.Uptime())
+	if class := c.judgement.verdict.Class; rewritable && class != policy.ClassNone {
+		c.response.ReplaceChunk(size, wire.Compress(a.Headers.Get("content-encoding"), wire.RewriteFailure(a.Failure, string(class))))
 	}
 }
 
 // finishError judges an error by all that will be known of it, and settles the call.
 func (c *call) finishError(now time.Duration) {
-	c.plugin.endHold(&c.responseHold)
-	c.response = responseDone
-	c.answer.Failure = wire.ParseFailure(c.responseHeaders, c.body)
+	a := &c.answer
+	a.phase, a.Failure = finished, wire.ParseFailure(a.Headers, a.body)
 	c.judge(now)
-	if c.verdict.Class == policy.ClassNone && c.answer.Status < 500 {
-		c.settle(now, chargeRequest) // the caller's own mistake
-	} else {
-		c.settle(now, chargeNothing)
+	var ending admission.Ending
+	if c.judgement.verdict.Class == policy.ClassNone && a.Status < 500 {
+		ending.Charge = admission.ChargeRequest // the caller's own mistake
 	}
+	c.settle(ending, now)
 }
 
 // judge gives the final verdict on a failure, and tells the pacer of a refusal.
 func (c *call) judge(now time.Duration) {
-	c.verdict, c.outcome = c.facts.Judge(&c.answer), outcomeError
-	if c.verdict.Class == policy.ClassNone {
-		return
-	}
-	c.outcome = outcomeRefusedUpstream
-	c.noteTrouble(now)
-	c.countRefusal(c.verdict.Class, sourceUpstream, c.verdict.Reason)
-	if c.paced {
-		c.permit.Refused(&c.verdict, &c.answer.Limits, now)
+	j := &c.judgement
+	j.verdict, j.outcome = c.facts.Judge(&c.answer.Response), telemetry.Error
+	if j.verdict.Class != policy.ClassNone {
+		j.outcome = telemetry.RefusedUpstream
+		c.plugin.metrics.Refusal(&c.facts, j.verdict.Class, advice.SourceUpstream, j.verdict.Reason)
+		c.reservation.ObserveRefusal(&j.verdict, &c.answer.Limits, now)
 	}
 }
 
 // steers reports whether the verdict has anything to tell the client. A policy can
 // ask for the retry of an error that is no refusal.
-func (c *call) steers() bool { return c.verdict.Class != policy.ClassNone || c.verdict.Retry }
+func (j *judgement) steers() bool { return j.verdict.Class != policy.ClassNone || j.verdict.Retry }
 
-// adviseOnRefusal works out the advice for a refusal of the provider's.
-func (c *call) adviseOnRefusal(now time.Duration) {
-	if !c.steers() {
-		c.advice = advice{}
+// advise works out the advice on a provider's error.
+func (c *call) advise(now time.Duration) {
+	j := &c.judgement
+	if !j.steers() {
+		j.advice = advice.Advice{}
 		return
 	}
-	c.adviseByProvider(now)
+	caller := c.caller()
+	sent := caller.ReadSent(&j.verdict, c.answer.Headers, c.plugin.host.Now)
+	var g pace.Guidance
+	if !caller.RetriedByProxy {
+		g = c.reservation.Guide(&j.verdict, sent, now)
+	}
+	j.advice = c.reservation.Book(caller.PlanAfterProvider(&j.verdict, sent, g.AsSent, g.Booking.Outlook.MaxHold), g.Booking, now)
 }
 
 // answerExactly gives the client the final verdict, on headers that it has not seen.
 func (c *call) answerExactly(now time.Duration) types.Action {
-	p := c.plugin
-	advised := c.guess.Class != ""
-	same := c.guess.Class == c.verdict.Class && c.guess.Retry == c.verdict.Retry &&
-		c.guess.Wait == c.verdict.Wait && c.guess.Status == c.verdict.Status
+	early, final := &c.judgement.byHeaders, &c.judgement.verdict
+	same := early.Class == final.Class && early.Retry == final.Retry && early.Wait == final.Wait && early.Status == final.Status
 	if !same { // otherwise the caller keeps the appointment that it has
-		c.adviseOnRefusal(now)
+		c.advise(now)
 	}
-	switch refused := c.verdict.Class != policy.ClassNone; {
-	case refused && p.config.RewriteErrors && (c.answer.Failure != nil || c.received == 0):
-		return c.replace(jsonContent, wire.RewriteFailure(c.answer.Failure, string(c.verdict.Class)))
-	case !advised:
+	switch refused := final.Class != policy.ClassNone; {
+	case refused && c.plugin.config.RewriteErrors && (c.answer.Failure != nil || c.response.Received() == 0):
+		return c.replace(jsonContent, wire.RewriteFailure(c.answer.Failure, string(final.Class)))
+	case early.Class == "":
 		c.editInPlace()
-	case same && !refused:
-		c.host.SetProperty(pairState, pairReleased)
-	default: // a reader cannot edit what its holder holds
-		return c.replace(nil, c.body)
+	case !same || refused: // the headers are a pair's, which can no longer be edited
+		return c.replace(nil, c.answer.body)
 	}
-	return types.ActionContinue
+	return c.response.Continue()
 }
 
 func (c *call) editInPlace() {
-	if c.steers() {
-		c.annotate((*inPlace)(c), sourceUpstream)
+	c.annotate(&c.response)
+	if status := c.judgement.verdict.Status; status != 0 {
+		c.response.Set(":status", strconv.Itoa(status))
 	}
-	if c.verdict.Status != 0 {
-		c.host.SetHeader(abi.Response, ":status", strconv.Itoa(c.verdict.Status))
+}
+
+func (c *call) annotate(e advice.Editor) {
+	if j := &c.judgement; j.steers() {
+		caller := c.caller()
+		caller.Annotate(e, &j.verdict, &j.advice, advice.SourceUpstream)
 	}
 }

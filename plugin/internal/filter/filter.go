@@ -1,85 +1,68 @@
-// Package filter is the life of a stream: it admits the request, observes the
-// response, and settles what the call cost.
+// Package filter connects the host's callbacks to the packages that do the work:
 //
-// It is the only package that drives the host, and it does so through abi.Host.
+//	exchange    pauses, edits and answers a stream, by Envoy's rules
+//	admission   reserves and settles a call against the limits and pacing
+//	advice      works out what a refused caller is told
+//	telemetry   writes metrics and log fields
+//
+// It also reads the configuration, runs the tick, and keeps panics from escaping.
 // It must not import host, OPA or anything that needs more of WASI than Envoy has.
 package filter
 
 import (
-	"encoding/binary"
 	"strings"
 	"time"
 
 	"github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/types"
 
 	"github.com/llmlimit/llmlimit/plugin/internal/abi"
+	"github.com/llmlimit/llmlimit/plugin/internal/admission"
 	"github.com/llmlimit/llmlimit/plugin/internal/bucket"
+	"github.com/llmlimit/llmlimit/plugin/internal/exchange"
 	"github.com/llmlimit/llmlimit/plugin/internal/fleet"
-	"github.com/llmlimit/llmlimit/plugin/internal/gate"
-	"github.com/llmlimit/llmlimit/plugin/internal/limit"
-	"github.com/llmlimit/llmlimit/plugin/internal/pace"
 	"github.com/llmlimit/llmlimit/plugin/internal/state"
+	"github.com/llmlimit/llmlimit/plugin/internal/telemetry"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
 type vm struct {
 	types.DefaultVMContext
-	host abi.Host
-	// Plugins in one VM share metric ids, which the host never frees.
-	metrics *metrics
+	host    abi.Host
+	metrics *telemetry.Metrics
 }
 
 // New returns the filter for a host.
-func New(host abi.Host) types.VMContext {
-	return &vm{host: host, metrics: newMetrics(host)}
-}
+func New(host abi.Host) types.VMContext { return &vm{host: host, metrics: telemetry.New(host)} }
 
 func (v *vm) NewPluginContext(uint32) types.PluginContext {
-	return &plugin{host: v.host, metrics: v.metrics, tickAt: bucket.Forever, troubled: map[string]trouble{}, logged: map[string]bool{}}
+	return &plugin{
+		host: v.host, metrics: v.metrics, info: telemetry.Info{Metrics: v.metrics},
+		tickAt: bucket.Forever, logged: map[string]bool{},
+	}
 }
 
 // plugin is one configuration of the filter, on one worker.
 type plugin struct {
 	types.DefaultPluginContext
 	host    abi.Host
-	metrics *metrics
+	metrics *telemetry.Metrics
+	info    telemetry.Info
+	config  *policy.Config
+	worker  *exchange.Worker
 
-	config *policy.Config
-	engine *policy.Engine
-	space  *state.Space
-	ledger *limit.Ledger
-	pacer  *pace.Pacer // nil when pacing is off, and in shadow
-	queue  *gate.Queue
-	fleet  *fleet.Fleet // nil without a fleet section
+	// These are nil in a holder, and fleet also without a fleet section.
+	engine   *policy.Engine
+	admitter *admission.Admitter
+	fleet    *fleet.Fleet
 
-	// These are opened on first use.
-	receiptTable, serverTable *state.Table
-
-	install install
-	info    info
-	// guards means that a 200 is held until its first content, since policy may replace it.
-	guards bool
-	// draining means that the proxy is shutting down, so no call may wait.
-	draining bool
-	// retryBalance is how many retries inside the proxy the budget has left.
-	retryBalance float64
-	// holds are the pauses that a tick ends at their deadline.
-	holds  holds
-	tickAt time.Duration
-	// waiters are the calls in the queue, by stream.
-	waiters    map[uint32]*call
-	depthAudit depthAudit
+	// holdsSuccesses means that a 200 is held until its first content, since policy may replace it.
+	holdsSuccesses bool
+	retries        retryBudget
+	tickAt         time.Duration
 	// idle are finished calls, kept so that a usual request allocates little.
-	idle []*call
-	// applying is room for the limits of the call being admitted.
-	applying []*policy.Limit
-	// spilled is the bytes of request bodies that are kept in the VM.
-	spilled int
-	// troubled is by key digest.
-	troubled map[string]trouble
-	logged   map[string]bool
-
-	incumbent incumbent
+	idle   []*call
+	logged map[string]bool
+	record runningRecord
 }
 
 func (p *plugin) OnPluginStart(size int) (status types.OnPluginStartStatus) {
@@ -89,16 +72,14 @@ func (p *plugin) OnPluginStart(size int) (status types.OnPluginStartStatus) {
 			status = types.OnPluginStartStatusFailed
 		}
 	}()
-	if !p.load(size) {
-		return types.OnPluginStartStatusFailed
-	}
-	return types.OnPluginStartStatusOK
+	return types.OnPluginStartStatus(p.load(size))
 }
 
 func (p *plugin) configure(text []byte) (err error) {
 	if p.config, err = policy.ParseConfig(text); err != nil {
 		return err
 	}
+	p.worker = exchange.NewWorker(p.host, p, p.config.Role == policy.RoleHolder || p.config.Role == policy.RoleReader)
 	if p.config.Role == policy.RoleHolder {
 		return nil
 	}
@@ -106,33 +87,24 @@ func (p *plugin) configure(text []byte) (err error) {
 		return err
 	}
 	if futile := p.engine.FutilePattern(); futile != nil {
-		p.logOnce(abi.LogWarn, "configuration: "+futile.Error())
+		p.Warn("configuration: " + futile.Error())
 	}
-	p.space = state.Open(p.host, p.config.Name, p.metrics.stateEvent)
-	p.ledger = limit.NewLedger(p.space, p.config.Capacity)
-	p.waiters = map[uint32]*call{}
-	p.openQueue()
-	p.guards = !p.config.Shadow && (p.config.StreamErrors || p.engine.Overrides("status"))
-	if p.config.Pacing.Enabled && !p.config.Shadow {
-		p.pacer = pace.New(p.space, p.config.Pacing.MaxHold)
-	}
-	p.retryBalance = maxRetryBalance
-	if p.config.Role == policy.RoleReader {
-		p.install = installPair
-	}
-	p.metrics.start()
-	p.announce()
-	now := p.host.Uptime()
-	p.wakeAt(p.auditDepth(now), now) // this VM may be replacing one that died
+	p.holdsSuccesses = !p.config.Shadow && (p.config.StreamErrors || p.engine.Overrides("status"))
+	p.retries = maxRetryBudget
+	p.metrics.Start()
+	p.InstallFound()
+	space, now := state.Open(p.host, p.config.Name, p.metrics.StateEvent), p.host.Uptime()
 	if p.config.Fleet.Enabled() {
-		p.joinFleet()
+		p.fleet = fleet.New(space, &p.config.Fleet, p.config.Capacity, newLink(p), now, p.host.Now())
 	}
+	p.admitter = admission.New(p.config, p.engine.Overrides("limits"), space, p.fleet, p.metrics)
+	p.tend(now) // this VM may be replacing one that died
 	return nil
 }
 
-func (p *plugin) openQueue() {
-	p.queue = gate.NewQueue(p.space, gate.Bounds(p.config.Queue))
-	p.queue.Crowded = p.crowded
+// InstallFound implements exchange.Plugin.
+func (p *plugin) InstallFound() {
+	p.info.Announce(p.config.Name, p.engine.PolicyHash(), p.worker.Install())
 }
 
 func (p *plugin) NewHttpContext(id uint32) types.HttpContext {
@@ -142,6 +114,27 @@ func (p *plugin) NewHttpContext(id uint32) types.HttpContext {
 	return &stream{plugin: p, id: id}
 }
 
+// OnDrain implements abi.Drainer. The calls that wait are refused from the next ticks, and no more are held.
+func (p *plugin) OnDrain() {
+	defer p.rescue()
+	if p.admitter != nil {
+		p.admitter.Drain(p.host.Uptime())
+	}
+}
+
+// OnPluginDone runs once a replaced plugin's last stream has ended.
+func (p *plugin) OnPluginDone() bool {
+	attempt(p.clearRunning)
+	attempt(p.info.Withdraw)
+	if p.fleet != nil {
+		attempt(func() { p.fleet.Leave(p.host.Uptime()) })
+	}
+	return true
+}
+
+// Warn implements exchange.Plugin.
+func (p *plugin) Warn(message string) { p.logOnce(abi.LogWarn, message) }
+
 // logOnce keeps a fault that every call meets from flooding the log.
 func (p *plugin) logOnce(level abi.LogLevel, message string) {
 	const maxMessages = 100
@@ -150,14 +143,6 @@ func (p *plugin) logOnce(level abi.LogLevel, message string) {
 	}
 	p.logged[message] = true
 	p.host.Log(level, "llmlimit: "+message)
-}
-
-// number reads an integer property, or returns 0.
-func (p *plugin) number(path string) int64 {
-	if value := p.host.Property(path); len(value) == 8 {
-		return int64(binary.LittleEndian.Uint64(value))
-	}
-	return 0
 }
 
 // environment is the host as the policy sees it.
@@ -170,6 +155,6 @@ func (e environment) Property(path ...string) string {
 func (e environment) Now() time.Time { return e.host.Now() }
 
 func (e environment) PolicyError(err error) {
-	e.metrics.fault("policy")
-	e.logOnce(abi.LogWarn, "policy error: "+err.Error())
+	e.metrics.Fault("policy")
+	e.Warn("policy error: " + err.Error())
 }

@@ -55,10 +55,10 @@ func TestALargeBodyWaitsForNoOtherModel(t *testing.T) {
 	for _, limit := range []string{`"match":{"model":"m"}`, `"per":["model"]`} {
 		config := limits(`{"name":"l",` + limit + `,` + everySecond + `}`)
 		config.BufferLimit = smallBuffer
-		inEachInstall(t, config, func(t *testing.T, h *host.Host, _ host.Install) {
+		inEachInstall(t, config, func(t *testing.T, h *host.Host, install host.Install) {
 			h.Do(post(chatURL, "k", prompt("m", 1, "")), nil)
 			other, same := large("k", "other", 50_000, false), large("k", "m", 50_000, false)
-			expectIntact(t, h.Do(other, nil), other, 0, 0)
+			expectIntact(t, h.Do(other, nil), other, tickIn(install), 0)
 			expectIntact(t, h.Do(same, nil), same, time.Second, time.Millisecond)
 		})
 	}

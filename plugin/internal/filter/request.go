@@ -1,120 +1,48 @@
 package filter
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
 	"github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/types"
 
 	"github.com/llmlimit/llmlimit/internal/wire"
-	"github.com/llmlimit/llmlimit/plugin/internal/abi"
+	"github.com/llmlimit/llmlimit/plugin/internal/admission"
+	"github.com/llmlimit/llmlimit/plugin/internal/advice"
+	"github.com/llmlimit/llmlimit/plugin/internal/exchange"
 	"github.com/llmlimit/llmlimit/plugin/internal/gate"
+	"github.com/llmlimit/llmlimit/plugin/internal/limit"
+	"github.com/llmlimit/llmlimit/plugin/internal/telemetry"
+	"github.com/llmlimit/llmlimit/policy"
 )
-
-// requestState is how far a request has come.
-//
-// A request can wait only while none of its body has gone on. On a route with a
-// retry policy, Envoy's router keeps what it has sent in the buffer that a resumed
-// filter releases, and the upstream would get those bytes twice.
-type requestState uint8
-
-const (
-	// requestGathering: whatever has come of the body is held.
-	requestGathering requestState = iota
-	// requestStreaming: the body goes on as it comes, and can be refused at its last bytes.
-	requestStreaming
-	// requestWaitingEarly: in the queue before the whole body is known.
-	requestWaitingEarly
-	// requestWaiting: in the queue with the whole body read.
-	requestWaiting
-	requestSent
-	requestRefused
-)
-
-const (
-	// maxHeld can be held under any buffer limit, which may be as low as 32 KiB.
-	maxHeld = 16 << 10
-	// maxGathered is Envoy's default buffer limit. Past its real limit Envoy stalls
-	// the sender, so a body that has stopped coming is let go after a short gap.
-	maxGathered       = 1 << 20
-	shortGap, longGap = 2 * time.Millisecond, 100 * time.Millisecond
-	maxGatheringTime  = 5 * time.Second
-	requestSizeSoFar  = "request\x00total_size"
-)
-
-func (c *call) reading() bool { return c.request <= requestWaitingEarly }
-
-func (c *call) waiting() bool {
-	return c.request == requestWaiting || c.request == requestWaitingEarly
-}
-
-// confirmed reports whether the request is known to be an LLM call.
-func (c *call) confirmed() bool {
-	return c.admission != nil || c.fetches || !c.facts.NeedsShape()
-}
-
-// admitUnfinished gives a body that cannot be held whole its last chance to wait,
-// unless nothing so far shows that it is an LLM call.
-func (c *call) admitUnfinished(now time.Duration) gate.Outcome {
-	if !c.confirmed() && !c.shownToBeCall(now) {
-		c.request = requestStreaming
-		return gate.Pass
-	}
-	return c.admitOnEstimate(now)
-}
 
 func (c *call) onRequestHeaders(end bool) types.Action {
-	p, target := c.plugin, &c.facts.Target
-	c.demand.Endpoint, c.length = target.Endpoint, contentLength(c.requestHeaders)
-	c.facts.Model, c.facts.Stream = strings.ToLower(target.Model), target.Stream
-	c.skimmer.Reset(c.requestHeaders)
-	if c.mayFetchResult() {
-		c.findReceipt(c.host.Uptime())
+	target := &c.facts.Target
+	c.demand.Endpoint, c.facts.Model, c.facts.Stream = target.Endpoint, strings.ToLower(target.Model), target.Stream
+	if admission.MayFetchResult(&c.facts) {
+		c.reservation.FindReceipt(&c.facts, c.plugin.host.Uptime())
 	}
-	if c.confirmed() {
+	if !c.facts.NeedsShape() || c.reservation.Snapshot().FetchesResult {
+		c.status = confirmed
 		c.editRequest()
 	}
+	mode := exchange.Gather
 	switch {
 	case end || c.needsNoBody():
-		c.headersHeld = true
-		return pauseInstead(c.onRequestEnd())
-	case p.config.Shadow:
-		c.request = requestStreaming
-		return types.ActionContinue
-	case !c.confirmed():
-		return types.ActionContinue
-	case !p.mayPauseHeaders():
-		c.headersHeld = c.admitAtHeaders() != gate.Pass
-		if c.headersHeld {
-			return types.ActionPause
-		}
-		return types.ActionContinue
+		mode = exchange.IgnoreBody
+	case c.plugin.config.Shadow:
+		mode = exchange.Watch
+	case c.status != confirmed:
+		mode = exchange.GatherBody
 	}
-	// Pausing also probes the host: a body callback meanwhile proves the flag.
-	gap := longGap
-	c.headersHeld = true
-	if p.install == installUnknown {
-		gap, c.sizeAtPause = shortGap, p.number(requestSizeSoFar)
-	}
-	c.gather(gap)
-	return types.ActionPause
-}
-
-// mayFetchResult reports a path that can end in the id of earlier work.
-func (c *call) mayFetchResult() bool {
-	switch c.demand.Endpoint {
-	case wire.EndpointStored, wire.EndpointResources:
-		return true
-	case "":
-		return c.requestHeaders.Get(":method") == "GET"
-	}
-	return false
+	return c.request.Start(mode, target.Model != "")
 }
 
 // needsNoBody reports a call that its headers decide.
 func (c *call) needsNoBody() bool {
 	target := &c.facts.Target
-	if target.StartsJob && !c.confirmed() {
+	if target.StartsJob && c.status != confirmed {
 		return false
 	}
 	return target.Duplex || target.Endpoint.Free() && target.Endpoint != wire.EndpointCountTokens
@@ -122,129 +50,108 @@ func (c *call) needsNoBody() bool {
 
 // editRequest makes the only changes that the filter ever makes to a request.
 func (c *call) editRequest() {
-	if wire.Signed(c.requestHeaders) {
+	if wire.Signed(c.request.Headers) {
 		return
 	}
-	for _, h := range c.requestHeaders {
+	for _, h := range c.request.Headers {
 		if h[0] != "accept-encoding" {
 			continue
 		}
 		if narrowed, changed := wire.NarrowAcceptEncoding(h[1]); changed {
-			c.host.SetHeader(abi.Request, h[0], narrowed)
+			c.request.SetHeader(h[0], narrowed)
 		}
 	}
 	c.askForRetries()
 }
 
-// gather holds the request until more of it comes, or the gap has passed.
-func (c *call) gather(gap time.Duration) {
-	now := c.host.Uptime()
-	if c.requestHold.position == 0 {
-		c.gatherUntil = now + maxGatheringTime
+// Decide implements exchange.Decider.
+func (c *call) Decide(p exchange.Progress, now time.Duration) exchange.Verdict {
+	request := admission.Request{Basis: admission.Headers, Call: &c.facts, Length: p.Length, CanWait: p.CanWait, HeadersSent: p.HeadersSent}
+	switch p.Known {
+	case exchange.PartOfBody:
+		request.Basis, request.Demand = admission.Estimate, limit.Demand{Request: p.Body}
+	case exchange.WholeBody:
+		c.demand = admission.Describe(&c.facts, p.Body)
+		request.Basis, request.Demand = admission.WholeBody, c.demand
 	}
-	c.plugin.startHold(&c.requestHold, now, min(gap, c.gatherUntil-now))
+	if c.status != confirmed && !c.confirm(&p, now) {
+		return exchange.Pass
+	}
+	return c.act(c.reservation.Reserve(request, now), now)
 }
 
-// stopGathering lets a request go on whose body has stopped coming.
-func (c *call) stopGathering(now time.Duration) {
-	p := c.plugin
-	// Body bytes that have arrived but were not shown prove that the flag is missing.
-	if c.read == 0 && p.install == installUnknown && p.number(requestSizeSoFar) > c.sizeAtPause {
-		p.learnInstall(installSingle)
-	}
-	if c.read == 0 || c.admitUnfinished(now) == gate.Pass {
-		c.resumeRequest()
-	}
-}
-
-// resumeRequest lets everything that is held go on, from a tick.
-func (c *call) resumeRequest() {
-	c.replayed = c.headersHeld && c.plugin.install != installFlag
-	c.headersHeld = false
-	c.host.Resume(abi.Request)
-}
-
-func (c *call) onRequestBody(size int, end bool) types.Action {
-	p := c.plugin
-	if c.headersHeld && p.install == installUnknown {
-		p.learnInstall(installFlag)
-	}
-	if !c.reading() {
-		return abi.ActionHoldChunk // over HTTP/1 an empty call follows the last bytes
-	}
-	c.readBody(abi.Request, size, c.skimmer.Write)
-	c.read += int64(size)
-	replayed := c.replayed
-	c.replayed = false
+// confirm reports whether what has been read of a request makes it an LLM call.
+func (c *call) confirm(p *exchange.Progress, now time.Duration) bool {
+	skimmer, endpoint, whole := &c.request.Skimmer, c.demand.Endpoint, p.Known == exchange.WholeBody
 	switch {
-	case end || c.read == c.length:
-		// The last bytes must be told by their count: when HTTP/1 marks the end, they have gone.
-		c.unspill()
-		if replayed && !end { // trailers follow, and Envoy would lose this chunk if it were held
-			c.request = requestStreaming
-		}
-		return c.onRequestEnd()
-	case c.request == requestStreaming:
-		return types.ActionContinue
-	case c.request == requestWaitingEarly:
-		return abi.ActionHoldChunk
+	case !whole && p.Body.Model == "":
+	case whole && skimmer.Unreadable(), skimmer.Fits(endpoint), skimmer.MightFit(endpoint) && c.plugin.admitter.KnowsServer(&c.facts, now):
+		c.status = confirmed
+	case whole && c.answer.phase == awaited && skimmer.MightFit(endpoint):
+		c.status = watched
+	case whole:
+		c.answer.phase = finished
 	}
-	return c.gatherChunk(size, replayed)
+	return c.status == confirmed
 }
 
-// gatherChunk holds a chunk that is not the last, or lets the request go on without its end.
-func (c *call) gatherChunk(size int, replayed bool) types.Action {
-	now := c.host.Uptime()
-	switch {
-	case c.spill != nil && now >= c.gatherUntil:
-		c.unspill()
-	case c.spill != nil || c.read >= maxHeld && c.startSpill(size, now):
-		c.spillChunk(size)
-		return abi.ActionHoldChunk
-	case c.read < maxGathered && !replayed: // Envoy loses a replayed chunk that is held before trailers
-		gap := shortGap
-		if c.confirmed() && (c.read < maxHeld || c.mayHaveToWait(now)) {
-			gap = longGap
-		}
-		c.gather(gap)
-		return abi.ActionHoldChunk
-	}
-	c.plugin.endHold(&c.requestHold)
-	if replayed && c.length < 0 {
-		c.request = requestStreaming
-	} else if c.admitUnfinished(now) != gate.Pass {
-		return abi.ActionHoldChunk
-	}
-	c.headersHeld = false
-	return types.ActionContinue
+// MayWait implements exchange.Decider.
+func (c *call) MayWait(model string, now time.Duration) bool {
+	return c.reservation.MayWait(&c.facts, model, now)
 }
 
-// onRequestEnd decides a request that is known in full, before its last bytes leave.
-func (c *call) onRequestEnd() types.Action {
-	c.plugin.endHold(&c.requestHold)
-	c.describe(c.skimmer.Finish())
-	if !c.confirmed() && !c.skimmer.Unreadable() && !c.shownToBeCall(c.host.Uptime()) {
-		c.request = requestSent
-		c.watched = c.response == responseAwaited && c.skimmer.MightFit(c.demand.Endpoint)
-		if !c.watched {
-			c.response = responseDone
-		}
-		return types.ActionContinue
+func (c *call) act(d admission.Decision, now time.Duration) exchange.Verdict {
+	c.plugin.tend(now)
+	switch d.Outcome {
+	case gate.Refuse:
+		c.refuse(d.Refusal, now)
+		return exchange.Refuse
+	case gate.Hold:
+		return exchange.Wait
 	}
-	if c.admit() == gate.Pass {
-		return types.ActionContinue
-	}
-	return abi.ActionHoldChunk
+	return exchange.Pass
 }
 
-// describe records what the body says.
-func (c *call) describe(r wire.Request) {
-	d := &c.demand
-	if d.Endpoint == wire.EndpointJobs && r.Model == "" {
-		r.Model = r.JobModel
+// WaitEnded implements admission.Owner.
+func (c *call) WaitEnded(end admission.WaitEnd, now time.Duration) {
+	defer c.stream.rescue(exchange.InRequestTick)
+	if !c.plugin.host.Enter(c.stream.id) {
+		c.reservation.StopWaiting(now)
+	} else if c.act(c.reservation.Resume(end, now), now) == exchange.Pass {
+		c.request.Release(now)
 	}
-	d.Request = r
-	c.facts.Describe(&d.Request)
-	d.Spends = d.Endpoint.Spends(&d.Request) && (d.Endpoint != "" || c.requestHeaders.Get(":method") != "DELETE")
-	d.StartsJob = c.facts.Target.StartsJob && (!r.OnlyCancels || r.Doubtful)
+}
+
+// Interrupt implements admission.Owner.
+func (c *call) Interrupt(now time.Duration) { c.request.Interrupt(now) }
+
+const (
+	statusTooManyRequests = 429
+	// statusDenied is one that no SDK retries.
+	statusDenied = 403
+)
+
+// refuse answers a call that the filter stops.
+func (c *call) refuse(r *admission.Refusal, now time.Duration) {
+	j, caller := &c.judgement, c.caller()
+	c.answer = answer{phase: finished, Response: policy.Response{Status: statusDenied, Limits: wire.NoLimits()}}
+	*j = judgement{outcome: telemetry.RefusedLocally, verdict: policy.Verdict{Class: r.Class}}
+	if r.Class != advice.ClassDenied {
+		c.answer.Status, c.answer.Local = statusTooManyRequests, &r.Local
+		j.verdict = c.facts.Judge(&c.answer.Response)
+		if j.verdict.Class == policy.ClassNone {
+			j.verdict.Class = r.Class
+		}
+		j.advice = c.reservation.Book(caller.PlanAfterFilter(&j.verdict, r.Booking.Outlook.MaxHold), r.Booking, now)
+	}
+	j.verdict.Reason = r.Reason
+	c.settle(admission.Ending{}, now)
+	c.plugin.metrics.Refusal(&c.facts, j.verdict.Class, advice.SourceLocal, r.Reason)
+
+	status := cmp.Or(j.verdict.Status, c.answer.Status)
+	headers, body := c.encodeRefusal(status, caller.AddWait(r.Message, &j.advice))
+	draft := advice.Draft(headers)
+	c.spellLimits(&draft)
+	caller.Annotate(&draft, &j.verdict, &j.advice, advice.SourceLocal)
+	c.request.Refuse(status, wire.Headers(draft), body)
 }

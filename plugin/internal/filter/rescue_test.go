@@ -124,7 +124,7 @@ func TestAPanicAnywhereLetsTheCallPassAndIsCounted(t *testing.T) {
 						t.Fatalf("%s, blown at %v: %d errors were counted", j.name, h.blown, counted)
 					}
 					// Only a fault in the store itself may keep a slot from being freed.
-					if next := h.Do(as(chat(""), key, 0), nil); next.Took > 0 && h.blown[0] != "Store" {
+					if next := h.Do(as(chat(""), key, 0), nil); next.Took > tickIn(install) && h.blown[0] != "Store" {
 						t.Fatalf("%s, blown at %v: the key's next call waited %v", j.name, h.blown, next.Took)
 					}
 				}

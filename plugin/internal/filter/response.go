@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -8,58 +9,76 @@ import (
 	"github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/types"
 
 	"github.com/llmlimit/llmlimit/internal/wire"
-	"github.com/llmlimit/llmlimit/plugin/internal/abi"
+	"github.com/llmlimit/llmlimit/plugin/internal/admission"
+	"github.com/llmlimit/llmlimit/plugin/internal/advice"
+	"github.com/llmlimit/llmlimit/plugin/internal/limit"
+	"github.com/llmlimit/llmlimit/plugin/internal/telemetry"
+	"github.com/llmlimit/llmlimit/policy"
 )
 
-// responseState is how far a response has come.
-type responseState uint8
+// answer is what has been read of a response.
+type answer struct {
+	phase phase
+	policy.Response
+	// served means that a 200 has shown content, or ended with no failure.
+	served bool
+	usage  wire.Usage
+	// body is a copy of an error's. resizable means that its headers left without a content-length.
+	body      []byte
+	resizable bool
+}
+
+type phase uint8
 
 const (
-	responseAwaited responseState = iota
-	// A success is read as it passes, or held until it shows content.
-	successPassing
-	successHeld
-	// An error is read as it passes, or held until its body is known.
-	errorPassing
-	errorHeld
-	responseDone
+	awaited phase = iota
+	readingSuccess
+	readingError
+	finished
 )
 
-const (
-	// How long headers wait: for an error's body, for a success's first content,
-	// and for either while it is not known whether the host will show a body.
-	errorHold, maxAnswerHold, uncertainHold = time.Second, 5 * time.Second, 50 * time.Millisecond
-)
+// judgement is what the filter makes of how a call went.
+type judgement struct {
+	outcome telemetry.Outcome
+	verdict policy.Verdict
+	advice  advice.Advice
+	// byHeaders is the verdict before the body was seen, if the client had to be advised by that.
+	byHeaders policy.Verdict
+}
 
-func (c *call) holding() bool { return c.response == successHeld || c.response == errorHeld }
+// notCallersFault reports a status that SDKs retry, and for which the call is not charged.
+func notCallersFault(status int) bool { return status == statusTooManyRequests || status >= 500 }
 
 func (c *call) onResponseHeaders(end bool) types.Action {
-	if c.watched {
-		return c.watchAnswer(end)
-	}
-	c.answeredEarly = c.request != requestSent
-	if !c.confirmed() || c.response != responseAwaited {
-		c.response = responseDone
+	a := &c.answer
+	if c.status == unconfirmed {
+		a.phase = finished
 		return types.ActionContinue
 	}
-	now := c.host.Uptime()
-	c.responseHeaders = c.host.Headers(abi.Response, c.responseHeaders[:0])
-	status, _ := strconv.Atoi(c.responseHeaders.Get(":status"))
+	now := c.plugin.host.Uptime()
+	c.response.ReadHeaders()
+	headers := c.response.Headers
+	status, _ := strconv.Atoi(headers.Get(":status"))
+	if c.status == watched { // nothing of it is changed
+		a.phase = finished
+		if status == 200 && !end {
+			c.startSuccess()
+		}
+		return types.ActionContinue
+	}
 	success := status < 300
 	c.countRetries()
-	if !success && c.answeredByProxy(now) {
+	if !success && c.failedInProxy(now) {
 		return types.ActionContinue
 	}
-	c.answer.Status, c.answer.Headers = status, c.responseHeaders
-	c.answer.Limits = wire.ParseLimits(c.responseHeaders, c.provider.LimitHeaders, c.host.Now)
-	if c.paced {
-		c.informPacer(success, now)
+	a.Status, a.Headers, a.Limits = status, headers, wire.ParseLimits(headers, c.provider.LimitHeaders, c.plugin.host.Now)
+	var organization string
+	if name := c.provider.OrganizationHeader; name != "" {
+		organization = headers.Get(name)
 	}
-	if !success {
-		c.expectRefunds(status)
-	}
+	c.reservation.Observe(success, organization, &a.Limits, now)
 	if !c.plugin.config.Shadow {
-		c.spellLimits((*inPlace)(c))
+		c.spellLimits(&c.response)
 	}
 	if success {
 		return c.onSuccess(end, now)
@@ -67,123 +86,71 @@ func (c *call) onResponseHeaders(end bool) types.Action {
 	return c.onError(end, now)
 }
 
-// answeredByProxy settles a call that Envoy itself has failed, which says nothing of the provider's limits.
-func (c *call) answeredByProxy(now time.Duration) bool {
-	detail := string(c.host.Property("response\x00code_details"))
-	if detail == "" || detail == "via_upstream" || detail == "direct_response" {
+// failedInProxy settles a call that Envoy itself has failed, which says nothing of the provider's limits.
+func (c *call) failedInProxy(now time.Duration) bool {
+	detail := c.response.ProxyFailure()
+	if detail == "" {
 		return false
 	}
-	c.response, c.outcome = responseDone, outcomeError
-	c.abandoned = strings.HasSuffix(detail, "_timeout")
+	c.answer.phase, c.judgement.outcome = finished, telemetry.Error
+	ending := admission.Ending{Abandoned: strings.HasSuffix(detail, "_timeout")}
 	// After these the provider may have had the call, and be working on it.
-	if c.request == requestSent && (c.abandoned || strings.Contains(detail, "termination") || strings.Contains(detail, "remote_reset")) {
-		c.settle(now, chargeUsage)
-	} else {
-		c.settle(now, chargeNothing)
+	if c.request.Sent() && (ending.Abandoned || strings.Contains(detail, "termination") || strings.Contains(detail, "remote_reset")) {
+		ending.Charge = admission.ChargeUsage
 	}
+	c.settle(ending, now)
 	return true
 }
 
 func (c *call) onResponseBody(size int, end bool) types.Action {
-	c.received += size
-	if c.response == successPassing && c.proven && !end && c.reader.CanPostpone(size) {
-		c.reader.Postpone(c.host.Body(abi.Response, 0, size))
-		return types.ActionContinue
-	}
-	if c.holding() {
-		if c.plugin.install != installPair {
-			c.plugin.learnInstall(installFlag)
-		} else if !c.plugin.pairIs(pairHolding) {
-			c.plugin.logOnce(abi.LogWarn, "no holder holds response headers for this reader, so refusals are judged by their headers")
-			c.releaseResponse()
-		}
-	}
-	switch c.response {
-	case successPassing, successHeld:
+	c.response.OnChunk(size)
+	switch c.answer.phase {
+	case readingSuccess:
 		return c.onSuccessBody(size, end)
-	case errorPassing, errorHeld:
+	case readingError:
 		return c.onErrorBody(size, end)
 	}
 	return types.ActionContinue
 }
 
-// holdHeaders keeps the response's headers from the client, if the install can.
-func (c *call) holdHeaders(held responseState, patience, now time.Duration) types.Action {
-	p, action := c.plugin, types.ActionPause
-	switch p.install {
-	case installSingle:
-		return types.ActionContinue
-	case installPair:
-		c.host.SetProperty(pairState, pairAsked)
-		action = types.ActionContinue
-	case installUnknown:
-		patience = uncertainHold
-	}
-	c.response = held
-	p.startHold(&c.responseHold, now, patience)
-	return action
-}
-
-// holdChunk is the action that keeps a chunk behind held headers.
-func (c *call) holdChunk() types.Action {
-	if c.plugin.install == installPair {
-		return types.ActionContinue // the holder has stopped everything
-	}
-	return abi.ActionHoldChunk
-}
-
-// unhold lets held headers go as they are, from a body callback that continues.
-func (c *call) unhold() {
-	c.plugin.endHold(&c.responseHold)
-	if c.plugin.install == installPair {
-		c.host.SetProperty(pairState, pairReleased)
-	}
-	if c.response == successHeld {
-		c.response = successPassing
-	} else {
-		c.response = errorPassing
-	}
-}
-
 // stopHolding gives up on a body that is slow: the client gets what the headers alone imply.
 func (c *call) stopHolding(now time.Duration) {
-	if c.response == errorHeld && c.plugin.install != installPair {
-		c.judgeByHeaders(now)
+	if c.answer.phase == readingError && c.response.EditsLate() {
+		c.adviseByHeaders(now)
 	}
-	c.releaseResponse()
+	c.response.Release()
 }
 
-// releaseResponse is unhold from anywhere else.
-func (c *call) releaseResponse() {
-	c.unhold()
-	if c.plugin.install != installPair {
-		c.host.Resume(abi.Response)
-	}
+func (c *call) caller() advice.Caller {
+	return advice.Caller{Client: c.facts.Client(), Endpoint: c.demand.Endpoint, Hints: c.plugin.config.Hints, RetriedByProxy: c.retries == made}
 }
 
-// replace sends a response of our own in place of one whose headers the client has
-// not seen. It keeps the provider's headers, but for those that describe its framing.
+// spellLimits writes the normalised limit headers: the tightest of the provider's and ours.
+func (c *call) spellLimits(e advice.Editor) {
+	limits, refund := c.answer.Limits, limit.RefundNothing
+	switch status := c.answer.Status; {
+	case notCallersFault(status):
+		refund = limit.RefundAll
+	case status >= 300:
+		refund = limit.RefundTokens
+	}
+	c.reservation.Tighten(&limits, refund)
+	limits.Spell(c.answer.Headers, e.Set, e.Remove)
+}
+
+// encodeRefusal words an error in the envelope that the caller parses.
+func (c *call) encodeRefusal(status int, message string) (wire.Headers, []byte) {
+	envelope := wire.EnvelopeOpenAI
+	if caller := c.caller(); !c.plugin.config.RewriteErrors {
+		envelope = caller.Envelope()
+	}
+	return wire.Refusal{Status: status, Class: string(c.judgement.verdict.Class), Message: message}.Encode(envelope)
+}
+
+// replace sends a response of our own in place of one whose headers the client has not seen.
 func (c *call) replace(content wire.Headers, body []byte) types.Action {
-	c.plugin.endHold(&c.responseHold)
-	headers := append(draft(nil), c.responseHeaders...)
-	for _, name := range [...]string{":status", "content-length", "transfer-encoding"} {
-		headers.remove(name)
-	}
-	if content != nil {
-		headers.remove("content-encoding")
-	}
-	for _, h := range content {
-		headers.set(h[0], h[1])
-	}
-	c.spellLimits(&headers)
-	if c.steers() {
-		c.annotate(&headers, sourceUpstream)
-	}
-	status := c.answer.Status
-	if c.verdict.Status != 0 {
-		status = c.verdict.Status
-	}
-	c.response = responseDone
-	c.host.Reply(status, "llmlimit_classified", wire.Headers(headers), body)
-	return types.ActionPause
+	draft := advice.Redraft(c.response.Headers, content)
+	c.spellLimits(&draft)
+	c.annotate(&draft)
+	return c.response.Replace(cmp.Or(c.judgement.verdict.Status, c.answer.Status), wire.Headers(draft), body)
 }

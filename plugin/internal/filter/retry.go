@@ -1,41 +1,42 @@
 package filter
 
-import (
-	"strconv"
+// retryBudget is how many retries inside the proxy a worker has left. Each call adds a little.
+type retryBudget float64
 
-	"github.com/llmlimit/llmlimit/plugin/internal/abi"
+const maxRetryBudget = 200
+
+// proxyRetries says what Envoy's router has to do with a call's retries.
+type proxyRetries uint8
+
+const (
+	notAsked proxyRetries = iota
+	asked
+	made
 )
 
-// maxRetryBalance is the most retries that a worker can save up.
-const maxRetryBalance = 200
-
 // askForRetries has Envoy's router retry a refusal, for a client that would not.
-// The router retries only before the client has seen a byte. A client that is not
-// known may retry too, so it is told not to once the router has.
+// A client that is not known may retry too, so it is told not to once the router has.
 func (c *call) askForRetries() {
 	p := c.plugin
 	if p.config.Retry.Attempts == 0 || p.config.Shadow {
 		return
 	}
-	p.retryBalance = min(p.retryBalance+p.config.Retry.Budget, maxRetryBalance)
-	attempts := min(p.config.Retry.Attempts, int(p.retryBalance))
-	if client := c.facts.Client(); attempts < 1 || client.Retries > 0 && client.Known() {
-		return
+	p.retries = min(p.retries+retryBudget(p.config.Retry.Budget), maxRetryBudget)
+	attempts := min(p.config.Retry.Attempts, int(p.retries))
+	if client := c.facts.Client(); attempts > 0 && (client.Retries == 0 || !client.Known()) {
+		c.retries = asked
+		c.request.AskRouterToRetry(p.engine.RetriedStatuses(), attempts)
 	}
-	c.proxyRetries = true
-	c.host.SetHeader(abi.Request, "x-envoy-retry-on", "retriable-status-codes")
-	c.host.SetHeader(abi.Request, "x-envoy-retriable-status-codes", "429,498,503,529")
-	c.host.SetHeader(abi.Request, "x-envoy-max-retries", strconv.Itoa(attempts))
 }
 
 // countRetries charges the budget for what the router did.
 func (c *call) countRetries() {
-	if !c.proxyRetries {
+	if c.retries != asked {
 		return
 	}
-	if retries := c.plugin.number("upstream\x00request_attempt_count") - 1; retries > 0 {
-		c.retriedByProxy = true
-		c.plugin.retryBalance -= float64(retries)
-		c.plugin.metrics.add(&c.plugin.metrics.proxyRetries, retries)
+	if count := c.response.RouterRetries(); count > 0 {
+		c.retries = made
+		c.plugin.retries -= retryBudget(count)
+		c.plugin.metrics.ProxyRetries(count)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/types"
 
 	"github.com/llmlimit/llmlimit/plugin/internal/abi"
+	"github.com/llmlimit/llmlimit/plugin/internal/exchange"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
@@ -21,7 +22,7 @@ type stream struct {
 }
 
 func (s *stream) OnHttpRequestHeaders(_ int, end bool) types.Action {
-	defer s.rescue(inRequest)
+	defer s.rescue(exchange.InRequest)
 	s.call = s.plugin.begin(s)
 	if s.call == nil {
 		return types.ActionContinue
@@ -30,54 +31,43 @@ func (s *stream) OnHttpRequestHeaders(_ int, end bool) types.Action {
 }
 
 func (s *stream) OnHttpRequestBody(size int, end bool) types.Action {
-	if s.call == nil || s.call.request == requestSent {
+	if s.call == nil || s.call.request.Sent() {
 		return types.ActionContinue
 	}
-	defer s.rescue(inRequest)
-	return s.call.onRequestBody(size, end)
+	defer s.rescue(exchange.InRequest)
+	return s.call.request.OnChunk(size, end)
 }
 
 func (s *stream) OnHttpRequestTrailers(int) types.Action {
-	return pauseInstead(s.OnHttpRequestBody(0, true))
+	return exchange.PauseInstead(s.OnHttpRequestBody(0, true))
 }
 
 func (s *stream) OnHttpResponseHeaders(_ int, end bool) types.Action {
-	if s.unknownPathOwner != nil {
-		s.countUnknownPath()
+	defer s.rescue(exchange.InResponse)
+	if s.unknownPathOwner != nil && strings.HasPrefix(s.plugin.host.Headers(abi.Response, nil).Get(":status"), "2") {
+		s.plugin.metrics.Uncounted(s.unknownPathOwner.Name, "")
 	}
-	if s.call == nil || s.call.response == responseDone {
+	if s.call == nil || s.call.answer.phase == finished {
 		return types.ActionContinue
 	}
-	defer s.rescue(inResponse)
 	return s.call.onResponseHeaders(end)
 }
 
-func (s *stream) countUnknownPath() {
-	p := s.plugin
-	defer s.rescue(inResponse)
-	if strings.HasPrefix(p.host.Headers(abi.Response, nil).Get(":status"), "2") {
-		p.metrics.uncounted(s.unknownPathOwner, "")
-	}
-}
-
 func (s *stream) OnHttpResponseBody(size int, end bool) types.Action {
-	if s.call == nil || s.call.response == responseDone {
+	if s.call == nil || s.call.answer.phase == finished {
 		return types.ActionContinue
 	}
-	defer s.rescue(inResponse)
+	defer s.rescue(exchange.InResponse)
 	return s.call.onResponseBody(size, end)
 }
 
 func (s *stream) OnHttpResponseTrailers(int) types.Action {
-	return pauseInstead(s.OnHttpResponseBody(0, true))
+	return exchange.PauseInstead(s.OnHttpResponseBody(0, true))
 }
-
-// pauseInstead turns a body's action into one for headers or trailers, which cannot be held as a chunk is.
-func pauseInstead(action types.Action) types.Action { return min(action, types.ActionPause) }
 
 func (s *stream) OnHttpStreamDone() {
 	if c := s.call; c != nil {
-		defer s.rescue(atEnd)
+		defer s.rescue(exchange.AtEnd)
 		c.onDone()
 		s.call = nil
 		s.plugin.recycle(c)

@@ -6,53 +6,57 @@ import (
 	"github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/types"
 
 	"github.com/llmlimit/llmlimit/internal/wire"
-	"github.com/llmlimit/llmlimit/plugin/internal/abi"
+	"github.com/llmlimit/llmlimit/plugin/internal/admission"
+	"github.com/llmlimit/llmlimit/plugin/internal/exchange"
+	"github.com/llmlimit/llmlimit/plugin/internal/telemetry"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
+func (c *call) startSuccess() {
+	c.answer.phase, c.judgement.outcome = readingSuccess, telemetry.OK
+	c.reader.Reset(c.response.Headers)
+}
+
 func (c *call) onSuccess(end bool, now time.Duration) types.Action {
-	c.response, c.outcome, c.answered = successPassing, outcomeOK, true
-	c.reader.Reset(c.responseHeaders)
+	c.startSuccess()
 	switch {
 	case end:
 		c.finishSuccess(now)
-	case c.plugin.guards && c.demand.Spends:
-		return c.holdHeaders(successHeld, maxAnswerHold, now)
+	case c.plugin.holdsSuccesses && c.demand.Spends:
+		return c.response.Hold(exchange.MaxResponseHold, now)
 	}
 	return types.ActionContinue
 }
 
 func (c *call) onSuccessBody(size int, end bool) types.Action {
-	if c.demand.Spends || c.fetches || c.request != requestSent {
-		c.readBody(abi.Response, size, c.reader.Write)
+	a, held := &c.answer, c.response.Held()
+	if a.served && !held && !end && c.reader.CanPostpone(size) {
+		c.response.ReadChunk(size, c.reader.Postpone)
+		return types.ActionContinue
 	}
-	held := c.response == successHeld
+	if c.demand.Spends || !c.request.Sent() || c.reservation.Snapshot().FetchesResult {
+		c.response.ReadChunk(size, c.reader.Write)
+	}
 	switch {
 	case end:
-		c.finishSuccess(c.host.Uptime())
-	case c.answer.Failure == nil && (c.failureInSuccess() != nil || !c.proven && c.reader.HasContent()):
-		c.inspect(c.host.Uptime())
+		c.finishSuccess(c.plugin.host.Uptime())
+	case a.Failure == nil && (c.failureInSuccess() != nil || !a.served && c.reader.HasContent()):
+		c.inspect(c.plugin.host.Uptime())
 	}
 	switch {
-	case !held:
-		return types.ActionContinue
-	case c.answer.Failure != nil && !c.proven && c.verdict.Status != 0:
-		return c.replaceSuccess()
-	case !end && !c.proven && c.answer.Failure == nil && c.received < maxHeld:
-		return c.holdChunk()
+	case !held || a.served:
+	case a.Failure != nil && c.judgement.verdict.Status != 0:
+		return c.replaceSuccess(c.plugin.host.Uptime())
+	case a.Failure == nil && c.response.Received() < exchange.MaxHeld:
+		return c.response.HoldChunk()
 	}
-	c.response = successHeld
-	c.unhold()
-	if end {
-		c.response = responseDone
-	}
-	return types.ActionContinue
+	return c.response.Continue()
 }
 
 // failureInSuccess leaves out the error of a result that is fetched, which is another call's,
 // and that of a service which is not known to be an LLM.
 func (c *call) failureInSuccess() *wire.Failure {
-	if c.fetches || c.watched {
+	if c.status == watched || c.reservation.Snapshot().FetchesResult {
 		return nil
 	}
 	return c.reader.Failure()
@@ -60,44 +64,38 @@ func (c *call) failureInSuccess() *wire.Failure {
 
 // inspect acts on the first content of a 200, and on a refusal inside it.
 func (c *call) inspect(now time.Duration) {
-	failure := c.failureInSuccess()
-	if !c.proven && (failure == nil || c.reader.HasContent()) {
-		c.proven = true
-	}
-	if failure != nil && c.answer.Failure == nil {
-		c.answer.Failure = failure
-		c.answer.Replaceable = c.response == successHeld && !c.proven && c.plugin.config.StreamErrors
+	a, failure := &c.answer, c.failureInSuccess()
+	a.served = a.served || failure == nil || c.reader.HasContent()
+	if failure != nil && a.Failure == nil {
+		a.Failure, a.Replaceable = failure, c.response.Held() && !a.served && c.plugin.config.StreamErrors
 		c.judge(now)
 	}
 }
 
 // finishSuccess settles a 200 that has ended, or been cut off.
 func (c *call) finishSuccess(now time.Duration) {
-	c.usage = c.reader.Finish()
+	c.answer.usage = c.reader.Finish()
 	c.inspect(now)
-	c.response = responseDone
-	if c.watched && c.reader.FromModel() {
-		c.adopt(now)
+	c.answer.phase = finished
+	if c.status == watched && c.reader.FromModel() {
+		c.status = confirmed
+		c.reservation.Adopt(&c.facts, c.demand, now)
 	}
-	if c.fetches {
-		c.settleReceipt(now)
-	}
+	ending := admission.Ending{Usage: c.answer.usage, Answer: &c.reader}
 	switch {
-	case c.proven:
-		c.settle(now, chargeUsage)
-	case c.verdict.Class == policy.ClassNone:
-		c.settle(now, chargeRequest)
-	default:
-		c.settle(now, chargeNothing)
+	case c.answer.served:
+		ending.Charge = admission.ChargeUsage
+	case c.judgement.verdict.Class == policy.ClassNone:
+		ending.Charge = admission.ChargeRequest
 	}
+	c.settle(ending, now)
 }
 
 // replaceSuccess turns a refusal that came before any content into a real error.
-func (c *call) replaceSuccess() types.Action {
-	now := c.host.Uptime()
-	if c.response != responseDone {
+func (c *call) replaceSuccess(now time.Duration) types.Action {
+	if c.answer.phase != finished {
 		c.finishSuccess(now)
 	}
-	c.adviseOnRefusal(now)
-	return c.replace(c.encodeRefusal(c.verdict.Status, c.answer.Failure.Message))
+	c.advise(now)
+	return c.replace(c.encodeRefusal(c.judgement.verdict.Status, c.answer.Failure.Message))
 }

@@ -77,7 +77,10 @@ func TestThousandsOfWaitersDoNotOverflowTheVM(t *testing.T) {
 }
 
 func TestWaitersLeaveUpstreamConnectionsForOthers(t *testing.T) {
-	h := start(t, host.Config{Install: host.Pair, Workers: 4, Plugin: `{"limits":[{"name":"l","concurrency":1,"tpm":1000000,"max_wait":"5s"}]}`})
+	h := start(t, host.Config{Install: host.Single, Workers: 4, Plugin: `{"limits":[{"name":"l","concurrency":1,"tpm":1000000,"max_wait":"5s"}]}`})
+	for range 4 {
+		h.Do(chat("warm-up"), nil)
+	}
 	for range 2000 {
 		h.Start(chat("k"), slow(usage(1, 1), time.Minute))
 	}

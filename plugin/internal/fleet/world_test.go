@@ -112,9 +112,8 @@ type replica struct {
 func (w *world) boot(store state.Store, skew time.Duration) *replica {
 	r := &replica{world: w, store: store, tickAt: bucket.Forever}
 	space := state.Open(store, w.config.Name, func(state.Event) {})
-	r.ledger, r.queue = limit.NewLedger(space, w.config.Capacity), gate.NewQueue(space, gate.Bounds(w.config.Queue))
 	r.fleet = fleet.New(space, &w.config.Fleet, w.config.Capacity, r, w.now, w.Now().Add(skew))
-	r.ledger.Join(r.fleet, w.config)
+	r.ledger, r.queue = limit.NewLedger(space, w.config, r.fleet), gate.NewQueue(space, gate.Bounds(w.config.Queue))
 	return r
 }
 
@@ -193,9 +192,8 @@ func (r *replica) tick(now time.Duration) {
 }
 
 func (r *replica) Leased(queue state.ID, now time.Duration) {
-	if r.queue.Nudge(queue, now) {
-		r.Wake(now, now)
-	}
+	r.queue.Nudge(queue, now)
+	r.Wake(r.queue.Next(), now)
 }
 
 func (r *replica) Note(e fleet.Event)    { r.events[e]++ }
@@ -240,14 +238,14 @@ func (w *world) send(replica int, c call) *call {
 		{":method", "POST"}, {":authority", "api.openai.com"}, {":path", "/v1/chat/completions"}, {"x-team", strconv.Itoa(c.key)},
 	})
 	c.facts.Model = "gpt-4o"
-	c.demand = limit.Demand{Request: wire.Request{InputTokens: c.input, MaxTokens: c.maxOutput}, Endpoint: c.facts.Target.Endpoint, Spends: true}
+	c.demand = limit.Demand{Request: wire.Request{InputTokens: c.input, MaxTokens: c.maxOutput}, Endpoint: c.facts.Target.Endpoint, Spends: true, Generates: true}
 	admission := c.facts.Admit()
 	accounting := admission.Counts[policy.CountUsage]
 	if c.inputOnly {
 		accounting.Arrival = policy.ArrivalInput
 	}
 	c.replica.ledger.Open(&c.claim, admission.Limits[0], &c.facts, &c.demand, &accounting)
-	c.claim.Follow(func(*policy.Meter) fleet.Reporter { return w.gauge })
+	c.claim.FollowBudgets(func(*policy.Meter) fleet.Reporter { return w.gauge })
 	c.ticket = gate.Ticket{Caller: &c, Gates: []gate.Gate{&c.claim}, Arrived: w.now}
 	w.calls = append(w.calls, &c)
 	c.decided(c.replica.queue.Admit(&c.ticket, w.now))
@@ -266,14 +264,14 @@ func (c *call) decided(d gate.Decision) {
 	}
 	c.done, c.admitted, c.decidedAt, c.outlook = true, d.Outcome == gate.Pass, w.now, d.Outlook
 	if !c.admitted {
-		c.reason, _ = c.claim.Explain()
+		c.reason, _ = c.claim.Explain(d.Outlook)
 		c.progress = nil
 		return
 	}
 	w.after(c.takes, func() {
 		if !r.dead {
-			spent := c.claim.Spent(&wire.Usage{Input: c.input, Output: c.output, HasInput: true, HasOutput: true})
-			c.claim.Settle(w.now, &spent)
+			spent := c.claim.Cost(&wire.Usage{Input: c.input, Output: c.output, HasInput: true, HasOutput: true}, limit.Unseen{}, nil)
+			c.claim.Settle(&spent, w.now)
 		}
 		c.progress = nil
 	})

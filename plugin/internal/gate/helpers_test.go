@@ -64,7 +64,7 @@ func (w *way) Undo(now time.Duration) {
 	w.bucket.Refund(w.rate, now, now, w.cost())
 }
 
-func (*way) Explain() (reason, message string) { return "", "" }
+func (*way) Explain(Outlook) (reason, message string) { return "", "" }
 
 // caller records what becomes of its ticket.
 type caller struct {

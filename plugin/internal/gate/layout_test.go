@@ -8,7 +8,7 @@ import (
 
 func TestStoredRecordsAreFrozen(t *testing.T) {
 	statetest.Frozen(t, boardHeader{}, "16 bytes, 5f75574d", "979fdda6")
-	statetest.Frozen(t, post{}, "80 bytes, befbf489", "3d85de68")
-	statetest.Frozen(t, nextStartTags{}, "16 bytes, 5f75574d", "e9576fc4")
-	statetest.Frozen(t, book{}, "16 bytes, 5f75574d", "9f9d278c")
+	statetest.Frozen(t, summary{}, "80 bytes, befbf489", "3d85de68")
+	statetest.Frozen(t, nextStartTags{}, "16 bytes, 5f75574d", "91e6b512")
+	statetest.Frozen(t, booked{}, "16 bytes, 5f75574d", "9f9d278c")
 }

@@ -141,7 +141,7 @@ func TestADeadWorkersPlacesLapse(t *testing.T) {
 	}
 	p.workers = p.workers[:1]
 	c := p.call(0, Standing{}, 1, o)
-	p.advance(postLife + maxPoll)
+	p.advance(summaryLife + maxPoll)
 	if c.decision.Outcome != Pass {
 		t.Errorf("outcome %d, want a pass", c.decision.Outcome)
 	}
@@ -245,7 +245,7 @@ func TestRandomTraffic(t *testing.T) {
 			}
 		}
 		for _, q := range p.workers {
-			if q.Len() != 0 || q.bytes != 0 || len(q.queues)+len(q.schedule) != 0 {
+			if q.Len() != 0 || q.bytes != 0 || len(q.queues)+len(q.schedule.Items()) != 0 {
 				t.Fatalf("seed %d: an idle queue has %d calls, %d bytes and %d lines", seed, q.Len(), q.bytes, len(q.queues))
 			}
 		}

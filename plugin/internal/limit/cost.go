@@ -17,22 +17,18 @@ type Demand struct {
 	Endpoint wire.Endpoint
 	// Spends is false for calls that use no tokens, such as a list of models.
 	Spends bool
+	// Generates means that the call's answer is made of tokens.
+	Generates bool
 	// StartsJob means that paid work will go on after the answer, so that a spent budget must stop the call.
 	StartsJob bool
 }
 
-// Generates reports whether the call's answer is made of tokens.
-func (d *Demand) Generates() bool {
-	switch d.Endpoint {
-	case wire.EndpointEmbeddings, wire.EndpointEmbedContent, wire.EndpointEmbed, wire.EndpointRerank, wire.EndpointCaches,
-		wire.EndpointImages, wire.EndpointSpeech, wire.EndpointTranscriptions, wire.EndpointOCR:
-		return d.MaxTokens > 0
-	}
-	return d.Spends
-}
-
 // hidesPrompt reports a request that does not show all that the model will read.
 func (d *Demand) hidesPrompt() bool { return d.Continues || d.ForAgent }
+
+func (d *Demand) allSeen(seen *wire.Usage, unseen Unseen) bool {
+	return unseen.Output == 0 && (seen.HasInput || !d.hidesPrompt())
+}
 
 // MaxOutput returns the most that the call may generate, or the usual figure if it sets no limit.
 func (d *Demand) MaxOutput(a *policy.Accounting) int64 {
@@ -48,7 +44,7 @@ func Reserve(a *policy.Accounting, d *Demand) Cost {
 		return c
 	}
 	input, output := max(d.InputTokens, 1), int64(0)
-	if d.Generates() {
+	if d.Generates {
 		output = 1
 		if a.Arrival != policy.ArrivalInput {
 			output = d.MaxOutput(a)
@@ -79,9 +75,9 @@ func Reserve(a *policy.Accounting, d *Demand) Cost {
 	return c
 }
 
-// Spent returns what a call that the provider worked on costs in the end. What the
+// spentUnits returns what a call that the provider worked on costs in the end. What the
 // answer did not report is estimated, so a cut-off stream is never free.
-func Spent(a *policy.Accounting, d *Demand, u *wire.Usage) Cost {
+func spentUnits(a *policy.Accounting, d *Demand, u *wire.Usage) Cost {
 	c := Reserve(a, d)
 	c[policy.UnitConcurrency] = 0
 	c[policy.UnitImages] = orElse(u.Images, c[policy.UnitImages])

@@ -18,7 +18,7 @@ func TestStoredRecordsAreFrozen(t *testing.T) {
 	statetest.Frozen(t, history{}, "184 bytes, 45974804", "302c43cc")
 	var a record
 	for unit := range policy.UnitMoney + 1 {
-		a.bucket(&policy.Meter{Unit: unit, Window: time.Second})
+		a.open(keyOf(&policy.Meter{Unit: unit, Window: time.Second}))
 		const units = "requests tokens input-tokens output-tokens images audio-seconds pages money"
 		if key := a.cells[unit].key; key != 1000<<8|int64(unit) || unit.String() != strings.Fields(units)[unit] {
 			t.Errorf("%v is now stored under %#x", unit, key)

@@ -5,178 +5,177 @@ import (
 	"encoding/binary"
 	"time"
 
+	"github.com/llmlimit/llmlimit/plugin/internal/bucket"
 	"github.com/llmlimit/llmlimit/plugin/internal/fleet"
+	"github.com/llmlimit/llmlimit/plugin/internal/gate"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
-// leasePoll is how soon a call that waits for another worker's lease looks again.
+// leasePoll is how soon a call that waits for a lease looks again. Another worker may get the service's answer.
 const leasePoll = 3 * time.Millisecond
 
-// leased is the part of a claim that holds across a fleet. The local buckets apply
+// leases is the part of a reservation that holds across a fleet. The local counters apply
 // as well, so no replica passes the limit alone, whatever becomes of the service.
-type leased struct {
-	shared    bool
+type leases struct {
+	counters counterSet
+	byMeter  []lease
+	// firstLookAt is when the call first came, and pendingSince when it last began to wait for the service.
+	firstLookAt, pendingSince time.Duration
+	looked, pending           bool
+	// impatient means that the call waits for the service no longer, and is decided by what this replica knows.
 	impatient bool
-	// lookedAt is when the call first came, and waitingSince when it last began to wait for the service.
-	lookedAt, waitingSince time.Duration
-	looked, waiting        bool
-	draws                  []leaseUse // by meter, once they are needed
-	// verdict is that of the draw that binds, or fleet.Fits if none does.
-	verdict fleet.Verdict
-	price   *policy.Price
 }
 
-type leaseUse struct {
-	fleet.LeaseUse
-	open, held bool
-	reporter   fleet.Reporter
+// look also has the fleet lease more where the stock is short.
+func (l *leases) look(c *choice, patience, now time.Duration) finding {
+	if !l.looked {
+		l.looked, l.firstLookAt = true, now
+	}
+	if !l.pending {
+		l.pendingSince = now
+	}
+	l.impatient = l.impatient || now-l.pendingSince >= patience
+	f := l.counters.check(c, now)
+	l.pending = f.anyPending
+	return f
 }
 
-// Join makes the ledger's limits hold across a fleet.
-func (l *Ledger) Join(f *fleet.Fleet, config *policy.Config) { l.fleet, l.config = f, config }
+func (l *leases) take(f *fleet.Fleet, c *choice, force bool, now time.Duration) bool {
+	if !l.counters.take(c, force, now) {
+		return false
+	}
+	for i := range l.byMeter {
+		if l.byMeter[i].taken && l.byMeter[i].use.Unleased {
+			f.NoteUnleased()
+			break
+		}
+	}
+	return true
+}
+
+// AwaitsLease reports whether an outlook of a reservation's finds the call held up only by the fleet's service.
+func AwaitsLease(o *gate.Outlook) bool { return cause(o.Cause) == causeLeasePending }
+
+// StopWaiting has the call decided by what the replica knows already, and reports whether it was waiting for the service.
+func (r *Reservation) StopWaiting() (was bool) {
+	was, r.leases.impatient, r.leases.pending = r.leases.pending, true, false
+	return was
+}
+
+// FollowBudgets gives each budget the reporter that is to be told how it stands. That may be nil.
+func (r *Reservation) FollowBudgets(reporter func(*policy.Meter) fleet.Reporter) {
+	for i := range r.leases.byMeter {
+		if l := &r.leases.byMeter[i]; l.meter.Unit == policy.UnitMoney && r.tariff.price != nil {
+			l.reporter = reporter(l.meter)
+		}
+	}
+}
 
 // Digest implements fleet.Owner.
-func (c *Reservation) Digest(suffix []byte) [16]byte {
+func (r *Reservation) Digest(suffix []byte) [16]byte {
 	var text []byte
 	add := func(part string) { text = append(binary.BigEndian.AppendUint32(text, uint32(len(part))), part...) }
-	add(c.ledger.config.Name)
-	add(c.Limit.Name)
-	for _, selector := range c.Limit.Per {
-		add(c.Bucket(selector))
+	add(r.ledger.config.Name)
+	add(r.Limit.Name)
+	for _, selector := range r.Limit.Per {
+		add(r.Selected(selector))
 	}
 	sum := sha256.Sum256(append(text, suffix...))
 	return [16]byte(sum[:])
 }
 
 // Family implements fleet.Owner.
-func (c *Reservation) Family() uint64 {
-	sum := sha256.Sum256([]byte(c.Limit.Name))
+func (r *Reservation) Family() uint64 {
+	sum := sha256.Sum256([]byte(r.Limit.Name))
 	return binary.BigEndian.Uint64(sum[:])
 }
 
-// drawAt returns a meter's draw, whether or not it is open.
-func (c *Reservation) drawAt(i int) *leaseUse {
-	for len(c.draws) < len(c.meters) {
-		c.draws = append(c.draws, leaseUse{})
-	}
-	return &c.draws[i]
+// lease is what leasedRate and leasedBudget have in common.
+type lease struct {
+	owner *Reservation
+	meter *policy.Meter
+	// local is the same rate in this proxy, or nil for a budget.
+	local    *rateCounter
+	reporter fleet.Reporter
+	// use is opened when it is first needed.
+	use           fleet.LeaseUse
+	opened, taken bool
 }
 
-// draw returns a meter's draw, and opens it if need be.
-func (c *Reservation) draw(i int, now time.Duration) *leaseUse {
-	d := c.drawAt(i)
-	if m := &c.meters[i]; !d.open {
-		c.ledger.fleet.Open(&d.LeaseUse, c, c.id, m, c.rate(m), now)
-		d.open, d.Reporter = true, d.reporter
+func (l *lease) open(now time.Duration) *fleet.LeaseUse {
+	if !l.opened {
+		var rate bucket.Rate
+		if l.local != nil {
+			rate = l.local.rate
+		}
+		l.owner.ledger.fleet.Open(&l.use, l.owner, l.owner.record.id, l.meter, rate, now)
+		l.opened, l.use.Reporter = true, l.reporter
 	}
-	d.Impatient = c.impatient
-	return d
+	l.use.Impatient = l.owner.leases.impatient
+	return &l.use
 }
 
-// drawn returns a meter's draw if the call has used it, or else nil.
-func (c *Reservation) drawn(i int) *leaseUse {
-	if i < len(c.draws) && c.draws[i].open {
-		return &c.draws[i]
+// awaitingService gives the finding if the service has yet to answer, or is down.
+func (l *lease) awaitingService(o fleet.Outlook) (f finding, ok bool) {
+	switch o.Verdict {
+	case fleet.Pending:
+		return finding{meter: l.meter, cause: causeLeasePending, wait: leasePoll, queueID: l.use.QueueID(), anyPending: true}, true
+	case fleet.Unavailable:
+		return finding{meter: l.meter, cause: causeUnavailable, wait: o.Wait}, true
 	}
-	return nil
+	return f, false
 }
 
-// lookAtLeases adds the fleet's part to the claim's outlook.
-func (c *Reservation) lookAtLeases(now time.Duration) {
-	if !c.looked {
-		c.looked, c.lookedAt = true, now
+func (l *lease) take(a amount, force bool, now time.Duration) bool {
+	l.taken = l.open(now).Take(capped(l.meter, a.needed), force, now)
+	if l.taken {
+		l.use.Correct(a.reserved, false, now)
 	}
-	patience := c.ledger.fleet.Patience()
-	if !c.waiting {
-		c.waitingSince = now
-	} else if now-c.waitingSince >= patience {
-		c.impatient = true
-	}
-	c.waiting = false
-	for i := range c.meters {
-		m := &c.meters[i]
-		cost := capped(m, c.need(m))
-		if cost == 0 {
-			continue
-		}
-		d := c.draw(i, now)
-		o, span := d.Look(cost, now), time.Duration(0)
-		if hasBucket(m) {
-			span = c.rate(m).RefillTime(cost)
-		} else if o.Verdict == fleet.Exhausted || o.Verdict == fleet.Spent && d.Spent() < m.Amount {
-			// The service cannot tell a reservation from what a dead replica held, but this replica knows its own.
-			if a := c.ledger.read(c.id, now); a.inFlight(reservedKey(m.Unit), now) > 0 {
-				o.Verdict, o.Wait = fleet.Exhausted, a.untilSettled(now)
-			}
-		}
-		switch o.Verdict {
-		case fleet.Spent:
-			c.outlook.Class, c.outlook.Wait, c.outlook.Guess = policy.ClassQuota, o.Wait, false
-			c.binding, c.verdict = m, o.Verdict
-			return
-		case fleet.Pending:
-			o.Wait, span, c.waiting = leasePoll, 0, true
-		case fleet.Fits:
-			if !hasBucket(m) { // what a budget has to spare is no time
-				continue
-			}
-		}
-		if !c.considerLease(m, o.Wait, span, now) {
-			continue
-		}
-		c.verdict, c.outlook.QueueID, c.outlook.MaxHold = o.Verdict, c.id, c.Limit.MaxWait
-		if o.Verdict == fleet.Pending {
-			c.outlook.QueueID, c.outlook.Guess = d.QueueID(), true
-			c.outlook.MaxHold = now - c.lookedAt + 2*patience // the claim gives up before the queue would
-		}
-	}
+	return l.taken
 }
 
-func (c *Reservation) considerLease(m *policy.Meter, wait, span, now time.Duration) (binds bool) {
-	if wait > longWait && hasBucket(m) {
-		return c.considerRate(c.ledger.read(c.id, now), m, wait, span, now)
+// settle also charges a meter on which the call reserved nothing.
+func (l *lease) settle(_ amount, cost int64, now time.Duration) {
+	if l.taken || cost > 0 {
+		l.open(now).Correct(cost, true, now)
 	}
-	return c.consider(m, wait, span)
+	l.taken = false
 }
 
-// AwaitsLease reports whether the last Look found the call held up only by the service.
-func (c *Reservation) AwaitsLease() bool { return c.verdict == fleet.Pending }
-
-// StopWaiting has the call decided by what the replica knows already, and reports whether it was waiting.
-func (c *Reservation) StopWaiting() (was bool) {
-	was, c.impatient, c.waiting = c.waiting, true, false
-	return was
+func (l *lease) level(time.Duration) (remaining int64, untilFull time.Duration, known bool) {
+	if !l.opened {
+		return 0, 0, false
+	}
+	return l.use.Remaining(), l.use.UntilFull(), true
 }
 
-func (c *Reservation) takeLeases(now time.Duration, force bool) bool {
-	var unleased bool
-	for i := range c.meters {
-		if m := &c.meters[i]; c.reservedOn(m) > 0 {
-			d := c.draw(i, now)
-			d.held = d.Take(capped(m, c.need(m)), force, now)
-			if !d.held {
-				return false
-			}
-			d.Correct(c.reservedOn(m), false, now)
-			unleased = unleased || d.Unleased
-		}
+type leasedRate struct{ *lease }
+
+func (c leasedRate) check(a amount, now time.Duration) finding {
+	o := c.open(now).Look(capped(c.meter, a.needed), now)
+	if f, ok := c.awaitingService(o); ok {
+		return f
 	}
-	if unleased {
-		c.ledger.fleet.NoteUnleased()
-	}
-	return true
+	return c.local.findingOf(o.Wait, a, now)
 }
 
-// correctLeases is correct for the fleet. It also charges meters for which the call reserved nothing.
-func (c *Reservation) correctLeases(now time.Duration, cost func(*policy.Meter) int64, final bool) {
-	if !c.shared {
-		return
+type leasedBudget struct{ *lease }
+
+func (c leasedBudget) check(a amount, now time.Duration) finding {
+	o := c.open(now).Look(capped(c.meter, a.needed), now)
+	if f, ok := c.awaitingService(o); ok {
+		return f
 	}
-	for i := range c.meters {
-		if m := &c.meters[i]; c.drawAt(i).held || cost(m) > 0 && m.Amount > 0 {
-			d := c.draw(i, now)
-			d.Correct(cost(m), final, now)
-			d.held = !final
-		}
+	f, record := finding{meter: c.meter, cause: causeInFlight, wait: o.Wait}, &c.owner.record
+	// The service cannot tell a reservation from what a dead replica held, but this replica knows its own.
+	ownCallsHoldSome := record.inFlight(reservedKey(policy.UnitMoney), now) > 0
+	switch {
+	case o.Verdict == fleet.Fits:
+		return ampleRoom
+	case ownCallsHoldSome && (o.Verdict == fleet.Exhausted || c.use.Spent() < c.meter.Amount):
+		f.wait = record.untilSettled(now)
+	case o.Verdict == fleet.Spent:
+		f.cause = causeBudgetSpent
 	}
+	return f
 }

@@ -1,233 +1,262 @@
 package limit
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
-	"github.com/llmlimit/llmlimit/plugin/internal/bucket"
-	"github.com/llmlimit/llmlimit/plugin/internal/fleet"
 	"github.com/llmlimit/llmlimit/plugin/internal/gate"
 	"github.com/llmlimit/llmlimit/plugin/internal/state"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
-// Reservation is one call's reservation against one limit. It is a gate.Gate.
+// Reservation is what one call holds of one limit. It is a gate.Gate, and must not be moved while it is open.
 type Reservation struct {
-	// Limit is the limit claimed against.
 	Limit *policy.Limit
 
-	ledger     *Ledger
-	call       *policy.Call
-	demand     *Demand
-	accounting *policy.Accounting
-	id         state.ID
-	meters     []policy.Meter
-	reserved   Cost
-	share      *tenantShare // nil unless the limit has shares
-	leased
-	learned
-	// doubtful means that the whole body has been read, and does not tell its model.
-	doubtful bool
+	ledger *Ledger
+	call   *policy.Call
+	meters []policy.Meter
+	tariff tariff
+	costs  costs
 
-	held bool // between Take and Settle
-	// flying means that the account's tallies include the claim, and witnessed that Witness was called.
-	flying, witnessed bool
-	// takenAt is admittedAt by the buckets' clock, which another worker may have moved on.
-	admittedAt, takenAt time.Duration
+	// local works on record, which is as it was last read or written. It points into rates and slots.
+	record record
+	local  counterSet
+	rates  []rateCounter
+	slots  slotCounter
+	share  *tenantShare // nil unless the limit has shares
+	leases leases
 
-	// What the last Look or Take found:
-	outlook gate.Outlook
-	binding *policy.Meter
-	// behindCalls means that the binding bucket is short only by what calls in flight have reserved.
-	behindCalls bool
-	buckets     []bucket.Bucket // by meter
-	slots       int64
-	seenAt      time.Duration
+	state reservationState
+	// These are set by Take. inFlight means that the record's notes include the call.
+	chosen     choice
+	admittedAt time.Duration
+	inFlight   bool
 }
 
-// Open readies c as a call's claim against a limit, reusing its memory.
-func (l *Ledger) Open(c *Reservation, limit *policy.Limit, call *policy.Call, d *Demand, a *policy.Accounting) {
-	buckets, draws := c.buckets[:0], c.draws[:0]
-	*c = Reservation{} // a literal with members would be built aside, and copied
-	c.Limit, c.ledger, c.call, c.demand, c.accounting = limit, l, call, d, a
-	c.meters, c.reserved = limit.MetersFor(call), Reserve(a, d)
-	c.buckets, c.draws, c.shared = buckets, draws, l.fleet != nil && !limit.ProxyScope
-	c.doubtful = call.Doubtful && d.Doubtful
+type reservationState uint8
+
+const (
+	// idle: nothing has been taken, or it has been settled.
+	idle reservationState = iota
+	taken
+	// witnessed: see Witness.
+	witnessed
+)
+
+// Open readies r as a call's reservation on a limit, reusing its memory.
+func (l *Ledger) Open(r *Reservation, limit *policy.Limit, call *policy.Call, d *Demand, a *policy.Accounting) {
+	r.Limit, r.ledger, r.call, r.meters = limit, l, call, limit.MetersFor(call)
+	r.tariff.demand, r.tariff.accounting, r.tariff.price = *d, a, nil
+	r.costs.learned, r.costs.duration, r.costs.shown = false, 0, Reserve(a, d)
+	r.state, r.inFlight, r.record.wasRead, r.share = idle, false, false, nil
+
 	hash := l.space.Hash(state.ID{}).Text(limit.Name)
 	for _, selector := range limit.Per {
-		hash.Text(c.Bucket(selector))
+		hash.Text(r.Selected(selector))
 	}
-	c.id = hash.ID()
-	if c.shared && limit.HasBudget() {
-		c.openBudget()
+	r.record.id = hash.ID()
+
+	isLeased := l.fleet != nil && !limit.ProxyScope
+	if isLeased && limit.HasBudget() {
+		r.tariff.price = priceOf(&l.config.Prices, call, d)
+		r.costs.shown[policy.UnitMoney] = r.tariff.reservedMoney(&r.costs.shown)
 	}
+	r.openCounters(isLeased)
 	if weight := limit.Share(call); weight > 0 {
-		c.share = newTenantShare(c, weight)
+		r.share = newTenantShare(r, weight)
 	}
 }
 
-// Bucket returns the value by which a selector chooses the claim's buckets. A body whose
-// model is in doubt could name any, so it counts as naming none.
-func (c *Reservation) Bucket(s policy.Selector) string {
-	if c.doubtful && s.Kind == policy.SelectModel {
+func (r *Reservation) openCounters(isLeased bool) {
+	// The lists are grown first, since the counters point into them.
+	r.local, r.rates = r.local[:0], slices.Grow(r.rates[:0], len(r.meters))
+	r.leases = leases{counters: r.leases.counters[:0], byMeter: r.leases.byMeter[:0]}
+	if isLeased {
+		r.leases.byMeter = slices.Grow(r.leases.byMeter, len(r.meters))
+	}
+	for i := range r.meters {
+		var rate *rateCounter
+		m := &r.meters[i]
+		switch m.Unit {
+		case policy.UnitConcurrency:
+			r.slots = slotCounter{r.ledger, &r.record, m, m.Amount}
+			r.local = append(r.local, meteredCounter{m, &r.slots})
+			continue
+		case policy.UnitMoney: // only the fleet counts a budget
+		default:
+			r.rates = append(r.rates, rateCounter{record: &r.record, meter: m, rate: rateOf(m, r.Limit.Count, r.tariff.accounting)})
+			rate = &r.rates[len(r.rates)-1]
+			r.local = append(r.local, meteredCounter{m, rate})
+		}
+		if isLeased {
+			r.leases.byMeter = append(r.leases.byMeter, lease{owner: r, meter: m, local: rate})
+			l := &r.leases.byMeter[len(r.leases.byMeter)-1]
+			var counter Counter = leasedRate{l}
+			if rate == nil {
+				counter = leasedBudget{l}
+			}
+			r.leases.counters = append(r.leases.counters, meteredCounter{m, counter})
+		}
+	}
+}
+
+// Selected returns the value by which a selector chooses the reservation's record. A missing value is a
+// value like any other, so it is no way round a limit. A body that could name any model counts as naming none.
+func (r *Reservation) Selected(s policy.Selector) string {
+	if s.Kind == policy.SelectModel && r.call.Doubtful && r.tariff.demand.Doubtful {
 		return ""
 	}
-	return c.call.SelectBucket(s)
+	return r.call.SelectBucket(s)
 }
 
-// Identify returns the ID that calls share if they agree on every selector.
-// A missing value is a value like any other, so it is no way round a limit.
-func Identify(space *state.Space, name string, call *policy.Call, selectors []policy.Selector) state.ID {
-	hash := space.Hash(state.ID{}).Text(name)
-	for _, selector := range selectors {
-		hash.Text(call.SelectBucket(selector))
+// QueueID names the reservation's record, and the wait queue of the calls that lack room in it.
+func (r *Reservation) QueueID() state.ID { return r.record.id }
+
+// Look implements gate.Gate. It charges nothing, but it shows demand: the record becomes
+// harder to evict, the tenant counts as active, and the fleet may lease more.
+func (r *Reservation) Look(now time.Duration) gate.Outlook {
+	r.ledger.read(&r.record, now)
+	c := r.choose(now)
+	f := r.checkLocal(&c, now)
+	if f.hopeless() {
+		return r.outlook(&f, now)
 	}
-	return hash.ID()
+	if f.wait > 0 {
+		r.ledger.records.Touch(r.record.id, now)
+	}
+	if r.share != nil {
+		f.merge(r.share.look(&c, now))
+	}
+	if len(r.leases.counters) > 0 {
+		f.merge(r.leases.look(&c, r.ledger.fleet.Patience(), now))
+	}
+	return r.outlook(&f, now)
 }
 
-// QueueID names the line in which calls wait for this claim's buckets.
-func (c *Reservation) QueueID() state.ID { return c.id }
-
-// rate returns a meter's bucket, with the provider's short enforcement window if it has one.
-func (c *Reservation) rate(m *policy.Meter) bucket.Rate {
-	r := bucket.Rate{Amount: m.Amount, Window: m.Window, Burst: m.Burst}
-	r.DoubleDebt = m.Unit == policy.UnitTokens && c.Limit.Count != policy.CountProvider
-	if r.Burst > 0 {
-		return r
-	}
-	r.Burst = m.Amount
-	var span time.Duration
-	switch m.Unit {
-	case policy.UnitRequests:
-		span = c.accounting.RequestBurst
-	case policy.UnitTokens, policy.UnitInputTokens, policy.UnitOutputTokens:
-		span = c.accounting.TokenBurst
-	}
-	if span > 0 && m.Window == time.Minute {
-		r.Burst = max(1, m.Amount*span.Milliseconds()/m.Window.Milliseconds())
-	}
-	return r
-}
-
-// reservedOn is what Take charges to a meter: never more than the limit, since
-// an estimate alone must not put a key in debt.
-func (c *Reservation) reservedOn(m *policy.Meter) int64 { return capped(m, c.reserved[m.Unit]) }
-
-func capped(m *policy.Meter, estimate int64) int64 { return min(estimate, max(m.Amount, m.Burst)) }
-
-// hasBucket is false for concurrency, and for a budget, which only the fleet counts.
-func hasBucket(m *policy.Meter) bool { return m.Unit < policy.UnitMoney }
-
-// Look implements gate.Gate.
-func (c *Reservation) Look(now time.Duration) gate.Outlook {
-	a := c.ledger.read(c.id, now)
-	if !c.held {
-		c.chooseReservation(a, now)
-	}
-	c.assess(a, now)
-	if c.outlook.Wait > 0 && !c.outlook.Hopeless() {
-		c.ledger.records.Touch(c.id, now)
-	}
-	if c.share != nil && !c.outlook.Hopeless() {
-		c.share.look(now)
-	}
-	if c.shared && !c.outlook.Hopeless() {
-		c.lookAtLeases(now)
-	}
-	return c.outlook
-}
-
-// assess finds the meter that binds.
-func (c *Reservation) assess(a *record, now time.Duration) {
-	c.outlook = gate.Outlook{QueueID: c.id, Wait: -bucket.Forever, MaxHold: c.Limit.MaxWait, Class: policy.ClassThrottle}
-	c.buckets, c.seenAt, c.verdict = c.buckets[:0], now, fleet.Fits
-	for i := range c.meters {
-		m := &c.meters[i]
-		var b bucket.Bucket
-		if hasBucket(m) {
-			b = *a.bucket(m)
-		}
-		c.buckets = append(c.buckets, b)
-		switch cost := c.need(m); {
-		case cost == 0 || c.outlook.Hopeless():
-		case m.Amount == 0 || m.Unit == policy.UnitMoney && c.price == nil:
-			c.outlook.Class, c.outlook.Wait, c.binding = policy.ClassQuota, 0, m
-		case c.oversize(m):
-			c.outlook.Class, c.outlook.Wait, c.binding = policy.ClassOversize, 0, m
-		case m.Unit == policy.UnitConcurrency:
-			c.slots = c.ledger.slotsInUse(a, m.Amount, now)
-			c.consider(m, slotWait(c.slots, m.Amount), slotRefillTime(m.Amount))
-		case hasBucket(m):
-			r := c.rate(m)
-			c.considerRate(a, m, b.Wait(r, now, cost), r.RefillTime(capped(m, cost)), now)
+// checkLocal goes by the record as it was last read.
+func (r *Reservation) checkLocal(c *choice, now time.Duration) finding {
+	for i := range r.meters {
+		switch m := &r.meters[i]; {
+		case c.needed[m.Unit] == 0:
+		case m.Amount == 0:
+			return finding{meter: m, cause: causeNothingAllowed}
+		case m.Unit == policy.UnitMoney && r.tariff.price == nil:
+			return finding{meter: m, cause: causeNoPrice}
+		case r.tariff.oversize(m):
+			return finding{meter: m, cause: causeOversize}
 		}
 	}
+	return r.local.check(c, now)
 }
 
-func (c *Reservation) consider(m *policy.Meter, wait, span time.Duration) (binds bool) {
-	if wait <= c.outlook.Wait {
-		return false
+func (r *Reservation) outlook(f *finding, now time.Duration) gate.Outlook {
+	o := gate.Outlook{
+		QueueID: cmp.Or(f.queueID, r.record.id), Wait: f.wait, RefillTime: f.refillTime, MaxHold: r.Limit.MaxWait,
+		Class: policy.ClassThrottle, Guess: f.meter != nil && f.meter.Unit == policy.UnitConcurrency,
+		Cause: uint8(f.cause), Meter: f.meter,
 	}
-	c.outlook.Wait, c.outlook.RefillTime = wait, span
-	c.outlook.Guess, c.binding, c.behindCalls = m.Unit == policy.UnitConcurrency, m, false
-	return true
-}
-
-// oversize reports whether the provider would charge more than the whole limit on arrival.
-func (c *Reservation) oversize(m *policy.Meter) bool {
-	return c.accounting.ChargesMaxTokens && c.demand.MaxTokens > max(m.Amount, m.Burst) &&
-		(m.Unit == policy.UnitTokens || m.Unit == policy.UnitOutputTokens)
-}
-
-// Nobody knows when a slot will come free, so slots are reckoned as if calls took a second.
-func slotRefillTime(limit int64) time.Duration { return max(time.Second/time.Duration(limit), 1) }
-
-func slotWait(inUse, limit int64) time.Duration {
-	return time.Duration(inUse+1-limit) * slotRefillTime(limit)
+	switch {
+	case f.cause == causeOversize:
+		o.Class = policy.ClassOversize
+	case f.hopeless():
+		o.Class = policy.ClassQuota
+	case f.cause == causeLeasePending:
+		// The call stops waiting for the service before the queue would refuse it.
+		o.Guess, o.MaxHold = true, now-r.leases.firstLookAt+2*r.ledger.fleet.Patience()
+	}
+	return o
 }
 
 // Take implements gate.Gate.
-func (c *Reservation) Take(now time.Duration) bool { return c.take(now, false) }
+func (r *Reservation) Take(now time.Duration) bool { return r.take(false, now) }
 
-// Overdraw charges the call whether or not it fits, as if it had waited its turn.
-// It fails only for a call that can never pass.
-func (c *Reservation) Overdraw(now time.Duration) bool { return c.take(now, true) }
+// Overdraw charges the call whether or not it fits. It fails only for a call that can never pass.
+func (r *Reservation) Overdraw(now time.Duration) bool { return r.take(true, now) }
 
-func (c *Reservation) take(now time.Duration, force bool) bool {
-	c.ledger.change(c.id, now, func(a *record) time.Duration {
-		c.chooseReservation(a, now)
-		c.assess(a, now)
-		c.held = !c.outlook.Hopeless() && (force || c.outlook.Wait <= 0)
-		if !c.held {
+func (r *Reservation) take(force bool, now time.Duration) bool {
+	var fits bool
+	r.ledger.change(&r.record, now, func() time.Duration {
+		r.chosen = r.choose(now)
+		f := r.checkLocal(&r.chosen, now)
+		fits = !f.hopeless() && (force || f.wait <= 0)
+		if !fits {
 			return 0
 		}
-		until := now
-		c.admittedAt, c.takenAt = now, now
-		for i := range c.meters {
-			if m := &c.meters[i]; m.Unit == policy.UnitConcurrency {
-				a.addSlots(c.ledger.space.Worker, 1)
-			} else if cost := c.reservedOn(m); cost > 0 && hasBucket(m) {
-				b, r := a.bucket(m), c.rate(m)
-				c.takenAt = max(c.takenAt, b.Take(r, now, cost))
-				c.buckets[i], until = *b, max(until, now+b.UntilFull(r, now))
-			}
-		}
-		c.enterFlight(a, now)
-		return until
+		r.admittedAt = now
+		r.local.take(&r.chosen, force, now)
+		r.enterFlight(now)
+		return r.local.fullAt(now)
 	})
-	if !c.held {
+	if !fits {
 		return false
 	}
-	if c.holdsSlot() {
-		c.ledger.openSlots++
-		c.ledger.Beat(now)
+	r.state = taken
+	if r.holdsSlot() {
+		r.ledger.openSlots++
+		r.ledger.Heartbeat(now)
 	}
-	if c.share != nil && !c.share.take(now, force) || c.shared && !c.takeLeases(now, force) {
-		c.Undo(now)
+	if r.share != nil && !r.share.take(&r.chosen, force, now) || !r.leases.take(r.ledger.fleet, &r.chosen, force, now) {
+		r.Undo(now)
 	}
-	return c.held
+	return r.state == taken
+}
+
+// Inherit takes the place of an earlier reservation on the same record, which was made on an estimate of
+// the call. Unless forced, it takes nothing if what the call needs beyond that does not fit. The caller undoes the earlier one.
+func (r *Reservation) Inherit(earlier *Reservation, force bool, now time.Duration) {
+	if earlier.state == witnessed {
+		r.Witness()
+		return
+	}
+	r.ledger.change(&earlier.record, now, func() time.Duration {
+		earlier.leaveFlight(now) // or the call would not count as alone
+		return now
+	})
+	earlier.inFlight = false
+	r.ledger.read(&r.record, now)
+	extra := r.choose(now)
+	for unit := range extra.needed {
+		extra.needed[unit] = max(0, min(extra.needed[unit], extra.reserved[unit]-earlier.chosen.reserved[unit]))
+	}
+	if force || r.checkLocal(&extra, now).wait <= 0 {
+		r.Overdraw(now)
+	}
 }
 
 // holdsSlot relies on concurrency being the last unit, by which meters are sorted.
-func (c *Reservation) holdsSlot() bool {
-	return len(c.meters) > 0 && c.meters[len(c.meters)-1].Unit == policy.UnitConcurrency
+func (r *Reservation) holdsSlot() bool {
+	return len(r.meters) > 0 && r.meters[len(r.meters)-1].Unit == policy.UnitConcurrency
+}
+
+func (r *Reservation) enterFlight(now time.Duration) {
+	r.inFlight = r.addInFlight(1, now)
+	if r.inFlight {
+		t := openNote[timing](&r.record, timingKey)
+		t.admittedAt, t.dueAt = max(t.admittedAt, now), max(t.dueAt, now+r.costs.duration)
+	}
+}
+
+func (r *Reservation) leaveFlight(now time.Duration) {
+	if r.inFlight {
+		r.addInFlight(-1, now)
+	}
+}
+
+// addInFlight counts each unit once, by its first meter, and reports whether there is any.
+func (r *Reservation) addInFlight(sign int64, now time.Duration) (added bool) {
+	for i := range r.meters {
+		unit := r.meters[i].Unit
+		isFinal := unit == policy.UnitTokens && r.tariff.accounting.Final
+		if !isRefundable(unit) || isFinal || r.chosen.reserved[unit] == 0 || i > 0 && r.meters[i-1].Unit == unit {
+			continue
+		}
+		added = true
+		r.record.addInFlight(reservedKey(unit), sign*r.chosen.reserved[unit], r.admittedAt, now)
+		if r.chosen.risked[unit] > 0 {
+			r.record.addInFlight(riskKey(unit), sign*r.costs.risk[unit], r.admittedAt, now)
+		}
+	}
+	return added
 }

@@ -4,178 +4,120 @@ import (
 	"time"
 
 	"github.com/llmlimit/llmlimit/internal/wire"
-	"github.com/llmlimit/llmlimit/plugin/internal/bucket"
 	"github.com/llmlimit/llmlimit/plugin/internal/state"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
-// Revise brings a reservation into line with a demand that has changed since Take.
-// Unless forced, it fails if the difference does not fit.
-func (c *Reservation) Revise(now time.Duration, force bool) (fits bool) {
-	if !c.held {
-		return true
-	}
-	if c.flying {
-		c.flying = false
-		c.editTallies(now, func(a *record) { c.addToTallies(a, -1, now) })
-	}
-	before := c.reserved
-	revised := c.reserveAfresh(now)
-	for unit := range revised {
-		c.reserved[unit] = max(0, revised[unit]-before[unit])
-	}
-	c.assess(c.ledger.read(c.id, now), now)
-	c.reserved = before
-	fits = revised == before || !c.outlook.Hopeless() && (force || c.outlook.Wait <= 0)
-	if fits {
-		c.correct(now, func(m *policy.Meter) int64 { return capped(m, revised[m.Unit]) }, false)
-		c.correctLeases(now, func(m *policy.Meter) int64 { return capped(m, revised[m.Unit]) }, false)
-		c.reserved = revised
-		c.editTallies(now, func(a *record) { c.enterFlight(a, now) })
-		return true
-	}
-	c.Undo(now)
-	c.StopWaiting()
-	c.reserved = revised
-	return false
+// Unseen is the output that a provider may have generated out of the filter's sight.
+type Unseen struct {
+	// Output is what the request allowed, or 0 if all was seen.
+	Output int64
+	// Ordinary means an answer like any other that was never delivered, so the forecast is the better guess.
+	Ordinary bool
+	// Deferred means that the result may pass later.
+	Deferred bool
 }
 
-// reserveAfresh sets and returns what the claim would reserve if it were opened now.
-func (c *Reservation) reserveAfresh(now time.Duration) Cost {
-	c.reserved, c.price = Reserve(c.accounting, c.demand), nil
-	if c.shared && c.Limit.HasBudget() {
-		c.openBudget()
+// Cost returns what a call that the provider worked on costs under this limit. For what was not seen it
+// charges a guess, but never more than the limit, since a guess alone must not put a bucket in debt.
+func (r *Reservation) Cost(seen *wire.Usage, unseen Unseen, f *Forecast) Cost {
+	d, cost := &r.tariff.demand, r.tariff.cost(seen)
+	if d.allSeen(seen, unseen) {
+		return cost
 	}
-	if c.learns() {
-		c.recall(now)
-		c.chooseReservation(c.ledger.read(c.id, now), now)
+	if !r.costs.learned {
+		f = &Forecast{}
 	}
-	return c.reserved
-}
-
-func (c *Reservation) editTallies(now time.Duration, edit func(*record)) {
-	c.ledger.change(c.id, now, func(a *record) time.Duration {
-		edit(a)
-		return now
-	})
-}
-
-// Undo implements gate.Gate.
-func (c *Reservation) Undo(now time.Duration) { c.Settle(now, &Cost{}) }
-
-// Spent returns what the call costs under this limit's accounting, given its usage.
-// The Settle that follows also learns from that usage.
-func (c *Reservation) Spent(u *wire.Usage) Cost {
-	c.observe(u)
-	return c.cost(u)
-}
-
-func (c *Reservation) cost(u *wire.Usage) Cost {
-	spent := Spent(c.accounting, c.demand, u)
-	if c.price != nil && c.demand.Spends {
-		spent[policy.UnitMoney] = c.spentMoney(&spent, u)
+	possible, _ := f.fillIn(d, seen, unseen)
+	most := r.tariff.cost(&possible)
+	for i := range r.meters {
+		m := &r.meters[i]
+		cost[m.Unit] = max(cost[m.Unit], capped(m, most[m.Unit]))
 	}
-	return spent
+	return cost
 }
 
 // Witness follows a call that a limit in shadow would have refused. Its buckets stay as
 // they would be if it had, so that later verdicts are true. Its budgets count the money,
 // which is really spent.
-func (c *Reservation) Witness(now time.Duration) { c.witnessed, c.admittedAt = true, now }
+func (r *Reservation) Witness() { r.state = witnessed }
 
 // Unsettled reports whether Settle has anything to do.
-func (c *Reservation) Unsettled() bool { return c.held || c.witnessed }
+func (r *Reservation) Unsettled() bool { return r.state != idle }
 
-// Settle replaces the reservation by the final cost, frees the call's slot, and
-// reports whether there was anything to settle.
-func (c *Reservation) Settle(now time.Duration, spent *Cost) bool {
-	switch {
-	case c.held:
-		c.release(now, spent)
-	case c.witnessed:
-		c.witnessed = false
-		money := Cost{policy.UnitMoney: spent[policy.UnitMoney]}
-		c.correctLeases(now, func(m *policy.Meter) int64 { return money[m.Unit] }, true)
-	default:
-		return false
-	}
-	c.teach(now)
-	return true
-}
+// Undo implements gate.Gate.
+func (r *Reservation) Undo(now time.Duration) { r.Settle(&Cost{}, now) }
 
-func (c *Reservation) release(now time.Duration, spent *Cost) {
-	c.held = false
-	if c.holdsSlot() {
-		c.ledger.openSlots--
-	}
-	c.correct(now, func(m *policy.Meter) int64 { return spent[m.Unit] }, true)
-	c.correctLeases(now, func(m *policy.Meter) int64 { return spent[m.Unit] }, true)
-	c.flying = false
-	if c.share != nil {
-		c.share.held = false
-	}
-}
-
-// correct charges or refunds the difference between the reservation and a cost. final says that the call has ended.
-func (c *Reservation) correct(now time.Duration, cost func(*policy.Meter) int64, final bool) {
-	c.correctAccount(c.id, c.rate, c.takenAt, now, cost, final)
-	if f := c.share; f != nil && f.held {
-		if f.borrowed {
-			cost = c.reservedOn // nothing was taken from the floor, so nothing differs
+// Settle replaces what was taken by the final cost, and frees the call's slot.
+func (r *Reservation) Settle(spent *Cost, now time.Duration) {
+	was := r.state
+	r.state = idle
+	switch was {
+	case witnessed:
+		r.leases.counters.settle(&r.chosen, &Cost{policy.UnitMoney: spent[policy.UnitMoney]}, now)
+	case taken:
+		if r.holdsSlot() {
+			r.ledger.openSlots--
 		}
-		c.correctAccount(f.id, f.rate, f.takenAt, now, cost, final)
+		if r.inFlight || !r.local.unchangedBy(&r.chosen, spent) {
+			r.ledger.change(&r.record, now, func() time.Duration {
+				r.leaveFlight(now)
+				r.local.settle(&r.chosen, spent, now)
+				return r.local.fullAt(now)
+			})
+		}
+		r.inFlight = false
+		if r.share != nil {
+			r.share.settle(&r.chosen, spent, now)
+		}
+		r.leases.counters.settle(&r.chosen, spent, now)
 	}
 }
 
-// correctAccount is correct for one account.
-func (c *Reservation) correctAccount(id state.ID, rate func(*policy.Meter) bucket.Rate, takenAt time.Duration,
-	now time.Duration, cost func(*policy.Meter) int64, final bool,
-) {
-	differs := func(m *policy.Meter) bool {
-		return hasBucket(m) && m.Amount > 0 && cost(m) != c.reservedOn(m)
+// Charge records a settlement that may yet be corrected. It holds no pointers, so it can be stored.
+type Charge struct {
+	QueueID   state.ID
+	Cost      Cost
+	takenAt   time.Duration
+	witnessed bool
+}
+
+// Charge returns the record of a settlement at the given cost. It must come before Settle.
+func (r *Reservation) Charge(cost *Cost) Charge {
+	charge := Charge{QueueID: r.record.id, Cost: *cost, witnessed: r.state == witnessed}
+	for i := range r.rates {
+		charge.takenAt = max(charge.takenAt, r.rates[i].takenAt)
 	}
-	freeSlot, leaveFlight := final && c.holdsSlot(), final && c.flying && id == c.id
-	needed := freeSlot || leaveFlight
-	for i := range c.meters {
-		needed = needed || differs(&c.meters[i])
-	}
-	if !needed {
-		return
-	}
-	c.ledger.change(id, now, func(a *record) time.Duration {
-		if freeSlot {
-			a.addSlots(c.ledger.space.Worker, -1)
-		}
-		if leaveFlight {
-			c.addToTallies(a, -1, now)
-		}
-		until := now
-		for i := range c.meters {
-			m := &c.meters[i]
-			if !differs(m) {
-				continue
+	return charge
+}
+
+// Recharge replaces an earlier charge by the cost of the real usage, which it returns. r must be open on the
+// same record, and not taken. chargedOn and today are wall times, since a budget's period may have ended.
+func (r *Reservation) Recharge(earlier *Charge, u *wire.Usage, chargedOn, today time.Time, now time.Duration) Cost {
+	spent := r.tariff.cost(u)
+	if !earlier.witnessed { // which took nothing from the rates
+		r.ledger.change(&r.record, now, func() time.Duration {
+			for i := range r.rates {
+				if c := &r.rates[i]; c.meter.Amount > 0 {
+					c.takenAt = earlier.takenAt
+					c.settle(amount{reserved: earlier.Cost[c.meter.Unit]}, spent[c.meter.Unit], now)
+				}
 			}
-			b, r := a.bucket(m), rate(m)
-			if extra := cost(m) - c.reservedOn(m); extra > 0 {
-				c.charge(b, r, m, extra, now)
-			} else {
-				b.Refund(r, now, takenAt, -extra)
-			}
-			until = max(until, now+b.UntilFull(r, now))
+			return r.local.fullAt(now)
+		})
+	}
+	for i := range r.leases.byMeter {
+		l := &r.leases.byMeter[i]
+		extra, isBudget := spent[l.meter.Unit]-earlier.Cost[l.meter.Unit], l.meter.Unit == policy.UnitMoney
+		// A rate's lease gets no refund, as it cannot tell whether refill has already returned what was charged.
+		refunds := isBudget && samePeriod(l.meter, chargedOn.UTC(), today.UTC())
+		if l.meter.Amount > 0 && (isBudget || !earlier.witnessed) && (extra > 0 || extra < 0 && refunds) {
+			l.open(now).Amend(extra, now)
 		}
-		return until
-	})
+	}
+	return spent
 }
 
-// charge takes what a call used beyond its reservation. The cap on debt is there for
-// absurd figures, so it does not forgive what the limit chose not to reserve.
-func (c *Reservation) charge(b *bucket.Bucket, r bucket.Rate, m *policy.Meter, extra int64, now time.Duration) {
-	if r.DoubleDebt {
-		allowed := r.Burst + r.MaxDebt() - int64(b.Used(r, now))
-		if c.risky[m.Unit] {
-			allowed = max(allowed, c.worst[m.Unit]-c.likely[m.Unit])
-		}
-		extra = min(extra, allowed)
-	}
-	b.Take(r, now, extra)
+func samePeriod(budget *policy.Meter, a, b time.Time) bool {
+	return a.Year() == b.Year() && a.Month() == b.Month() && (budget.Window == policy.CalendarMonth || a.Day() == b.Day())
 }

@@ -1,146 +1,188 @@
 package limit
 
 import (
+	"slices"
 	"time"
 
 	"github.com/llmlimit/llmlimit/plugin/internal/bucket"
 	"github.com/llmlimit/llmlimit/plugin/internal/state"
-	"github.com/llmlimit/llmlimit/policy"
 )
 
 const (
 	// A tenant counts as active in the epoch of its last call, and in the next.
-	epochLength = 10 * time.Second
-	// A tenant past its floor may borrow while the common bucket is within a tenth
-	// of full. That lends only what would soon spill, and keeps the rest for others.
-	lendable = 10
+	activeEpoch = 10 * time.Second
+	// A tenant past its share may borrow while the common bucket is within a tenth of full. That
+	// lends only refill that would soon be lost, and keeps the rest for the other tenants.
+	lendablePart = 10
 )
 
-// tenantShare is a tenant's part of a limit with shares: a second account that refills
-// at the tenant's weight over the weights of all active tenants. A call needs room
-// in the common buckets, and in its floor unless it can borrow.
+// tenantShare is a tenant's part of a limit with shares. With weights of 3 and 1, and both tenants active,
+// the first has a record of its own that refills at three quarters of the limit. A call needs room in the
+// common record, and also in its tenant's unless it can borrow.
 type tenantShare struct {
-	claim    *Reservation
-	id       state.ID
+	owner    *Reservation
+	record   record
+	counters counterSet
 	weight   float64
+	// fraction is weight over the weights of all active tenants, or 0 until the tenant has enrolled.
 	fraction float64
-
-	held, borrowed bool
-	takenAt        time.Duration
+	// borrowed means that the call was charged nothing from the share's rates.
+	taken, borrowed bool
 }
 
-func newTenantShare(c *Reservation, weight float64) *tenantShare {
-	tenant := c.call.FoldedTenant()
-	return &tenantShare{claim: c, weight: weight, id: c.ledger.space.Hash(c.id).Text(tenant).ID()}
+func newTenantShare(r *Reservation, weight float64) *tenantShare {
+	s := &tenantShare{owner: r, weight: weight}
+	s.record.id = r.ledger.space.Hash(r.record.id).Text(r.call.FoldedTenant()).ID()
+	return s
 }
 
-// enrol counts the tenant as active, refused or not, and works out its fraction.
-func (f *tenantShare) enrol(now time.Duration) {
-	ledger := f.claim.ledger
-	epoch, until := int64(now/epochLength)+1, now+2*epochLength
-	var counted int64
-	var fresh bool
-	state.Change(ledger.records, ledger.space.Hash(f.id).Number(0).ID(), now, &counted, func() time.Duration {
-		fresh = counted < epoch
-		if !fresh {
+// enrol counts the tenant as active, refused or not, and sizes its counters by the fraction that results.
+func (s *tenantShare) enrol(now time.Duration) {
+	ledger := s.owner.ledger
+	epoch, until := int64(now/activeEpoch)+1, now+2*activeEpoch
+	var countedIn int64
+	var isNew bool
+	state.Change(ledger.records, ledger.space.Hash(s.record.id).Number(0).ID(), now, &countedIn, func() time.Duration {
+		isNew = countedIn < epoch
+		if !isNew {
 			return 0
 		}
-		counted = epoch
+		countedIn = epoch
 		return until
 	})
-	var all epochSum // of the active tenants' weights
-	state.Change(ledger.records, ledger.space.Hash(f.claim.id).Number(1).ID(), now, &all, func() time.Duration {
-		all.turnTo(epoch)
-		if !fresh {
+	var weights epochSum
+	state.Change(ledger.records, ledger.space.Hash(s.owner.record.id).Number(1).ID(), now, &weights, func() time.Duration {
+		weights.advanceTo(epoch)
+		if !isNew {
 			return 0
 		}
-		all.current += f.weight
+		weights.current += s.weight
 		return until
 	})
-	f.fraction = f.weight / max(all.current, all.previous, f.weight)
-}
-
-func (f *tenantShare) rate(m *policy.Meter) bucket.Rate {
-	r := f.claim.rate(m)
-	r.Window = time.Duration(min(float64(r.Window)/f.fraction, float64(bucket.Forever)))
-	r.Burst = max(1, int64(float64(r.Burst)*f.fraction))
-	return r
-}
-
-// look adds the floor to the claim's outlook.
-func (f *tenantShare) look(now time.Duration) {
-	f.enrol(now)
-	f.assess(f.claim.ledger.read(f.id, now), now)
-}
-
-// assess brings the floor's buckets up to date, and reports whether the call fits or can borrow.
-func (f *tenantShare) assess(a *record, now time.Duration) (fits bool) {
-	c := f.claim
-	fits, f.borrowed = true, false
-	for i := range c.meters {
-		m := &c.meters[i]
-		if c.reserved[m.Unit] == 0 {
-			continue
-		}
-		var own, lent, span time.Duration
-		if m.Unit == policy.UnitConcurrency {
-			slots := max(1, int64(float64(m.Amount)*f.fraction+0.5))
-			own, span = slotWait(c.ledger.slotsInUse(a, slots, now), slots), slotRefillTime(slots)
-			lent = slotWait(c.slots, max(1, m.Amount-(m.Amount+lendable-1)/lendable))
-		} else {
-			b, r, common := a.bucket(m), f.rate(m), c.rate(m)
-			f.trim(a, b, m, c.buckets[i].Remaining(common, now), now)
-			own, span = b.Wait(r, now, c.need(m)), r.RefillTime(c.reservedOn(m))
-			lent = c.buckets[i].UntilFull(common, now) - common.RefillTime(common.Burst/lendable)
-			if c.held { // the call's own reservation is in the common bucket already
-				lent -= common.RefillTime(c.reservedOn(m))
-			}
-			f.borrowed = f.borrowed || own > 0
-		}
-		if wait := min(own, lent); wait > 0 {
-			fits = false
-			if c.consider(m, wait, span) {
-				c.outlook.QueueID = f.id
-			}
-		}
+	if fraction := s.weight / max(weights.current, weights.previous, s.weight); fraction != s.fraction {
+		s.resize(fraction)
 	}
-	a.fraction = float32(f.fraction)
-	return fits
 }
 
-// trim rescales a floor whose fraction has changed, and drops savings that the
-// common bucket no longer has: they would let this tenant take others' refill.
-func (f *tenantShare) trim(a *record, b *bucket.Bucket, m *policy.Meter, common int64, now time.Duration) {
-	r := f.rate(m)
-	used := b.Used(r, now)
-	if a.fraction > float32(f.fraction) {
-		used = min(used, max(float64(r.Burst), used*f.fraction/float64(a.fraction)))
+func (s *tenantShare) resize(fraction float64) {
+	s.fraction, s.counters = fraction, s.counters[:0]
+	for _, counter := range s.owner.local {
+		switch common := counter.Counter.(type) {
+		case *rateCounter:
+			own := rateCounter{record: &s.record, meter: common.meter, rate: common.rate}
+			own.rate.Window = time.Duration(min(float64(own.rate.Window)/fraction, float64(bucket.Forever)))
+			own.rate.Burst = max(1, int64(float64(own.rate.Burst)*fraction))
+			counter.Counter = &shareOfRate{own, s, common}
+		case *slotCounter:
+			own := slotCounter{common.ledger, &s.record, common.meter, max(1, int64(float64(common.limit)*fraction+0.5))}
+			counter.Counter = &shareOfSlots{own, s, common}
+		}
+		s.counters = append(s.counters, counter)
 	}
-	leeway := 3*float64(f.claim.reservedOn(m)) + float64(r.Amount)/r.Window.Seconds()
-	b.Set(r, now, max(used, float64(r.Burst-common)-leeway))
 }
 
-func (f *tenantShare) take(now time.Duration, force bool) bool {
-	c := f.claim
-	c.ledger.change(f.id, now, func(a *record) time.Duration {
-		f.held = f.assess(a, now) || force
-		if !f.held {
+func (s *tenantShare) look(c *choice, now time.Duration) finding {
+	s.enrol(now)
+	s.owner.ledger.read(&s.record, now)
+	return s.counters.check(c, now)
+}
+
+func (s *tenantShare) take(c *choice, force bool, now time.Duration) bool {
+	if s.fraction == 0 {
+		s.enrol(now)
+	}
+	s.owner.ledger.change(&s.record, now, func() time.Duration {
+		s.taken = force || s.counters.check(c, now).wait <= 0
+		if !s.taken {
 			return 0
 		}
-		until := now
-		f.takenAt = now
-		for i := range c.meters {
-			if m := &c.meters[i]; m.Unit == policy.UnitConcurrency {
-				a.addSlots(c.ledger.space.Worker, 1)
-			} else if cost := c.reservedOn(m); cost > 0 {
-				b, r := a.bucket(m), f.rate(m)
-				if !f.borrowed {
-					f.takenAt = max(f.takenAt, b.Take(r, now, cost))
-				}
-				until = max(until, now+b.UntilFull(r, now))
-			}
-		}
-		return until
+		s.borrowed = slices.ContainsFunc(s.counters, func(counter meteredCounter) bool {
+			rate, isRate := counter.Counter.(*shareOfRate)
+			a := c.on(counter.meter)
+			return isRate && a.needed > 0 && rate.ownWait(a, now) > 0
+		})
+		s.counters.take(c, force, now)
+		s.record.fraction = float32(s.fraction)
+		return s.counters.fullAt(now)
 	})
-	return f.held
+	return s.taken
+}
+
+func (s *tenantShare) settle(c *choice, spent *Cost, now time.Duration) {
+	if s.taken && !s.counters.unchangedBy(c, spent) {
+		s.owner.ledger.change(&s.record, now, func() time.Duration {
+			s.counters.settle(c, spent, now)
+			return s.counters.fullAt(now)
+		})
+	}
+	s.taken = false
+}
+
+// finding gives the wait until a call fits its share or can borrow, whichever comes first.
+func (s *tenantShare) finding(own finding, untilLendable time.Duration) finding {
+	own.wait, own.cause, own.queueID = min(own.wait, untilLendable), causeShareUsedUp, s.record.id
+	if own.wait <= 0 {
+		return ampleRoom
+	}
+	return own
+}
+
+type shareOfRate struct {
+	rateCounter
+	share  *tenantShare
+	common *rateCounter
+}
+
+// trimmed returns the share's bucket, rescaled if its fraction has fallen. It also drops savings that
+// the common bucket no longer has, which would let this tenant take the other tenants' refill.
+func (c *shareOfRate) trimmed(a amount, now time.Duration) bucket.Bucket {
+	b := c.record.bucket(c.meter)
+	used := b.Used(c.rate, now)
+	if earlier := c.record.fraction; earlier > float32(c.share.fraction) {
+		used = min(used, max(float64(c.rate.Burst), used*c.share.fraction/float64(earlier)))
+	}
+	inCommon, _, _ := c.common.level(now)
+	leeway := 3*float64(a.reserved) + float64(c.rate.Amount)/c.rate.Window.Seconds()
+	b.Set(c.rate, now, max(used, float64(c.rate.Burst-inCommon)-leeway))
+	return b
+}
+
+func (c *shareOfRate) ownWait(a amount, now time.Duration) time.Duration {
+	return c.trimmed(a, now).Wait(c.rate, now, a.needed)
+}
+
+func (c *shareOfRate) check(a amount, now time.Duration) finding {
+	_, untilFull, _ := c.common.level(now)
+	untilLendable := untilFull - c.common.rate.RefillTime(c.common.rate.Burst/lendablePart)
+	if c.share.owner.state == taken { // the common bucket has been charged for this call already
+		untilLendable -= c.common.rate.RefillTime(a.reserved)
+	}
+	return c.share.finding(finding{meter: c.meter, wait: c.ownWait(a, now), refillTime: c.rate.RefillTime(a.reserved)}, untilLendable)
+}
+
+func (c *shareOfRate) take(a amount, force bool, now time.Duration) bool {
+	trimmed := c.trimmed(a, now)
+	*c.record.open(keyOf(c.meter)) = trimmed
+	return c.share.borrowed || c.rateCounter.take(a, force, now)
+}
+
+func (c *shareOfRate) settle(a amount, cost int64, now time.Duration) {
+	if !c.share.borrowed {
+		c.rateCounter.settle(a, cost, now)
+	}
+}
+
+type shareOfSlots struct {
+	slotCounter
+	share  *tenantShare
+	common *slotCounter
+}
+
+func (c *shareOfSlots) check(a amount, now time.Duration) finding {
+	inUse, limit := c.common.inUse(now), c.common.limit
+	if c.share.owner.state == taken {
+		inUse--
+	}
+	keptBack := (limit + lendablePart - 1) / lendablePart
+	return c.share.finding(c.slotCounter.check(a, now), slotWait(inUse, max(1, limit-keptBack)))
 }

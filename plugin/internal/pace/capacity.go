@@ -11,11 +11,12 @@ const (
 	idleAfter = 10 * time.Second
 	// asideTime is how long pacing stays off after overdemand, or after refusals that show it to go on.
 	asideTime = time.Minute
-	// rankedTime is how long a pool remembers that its calls differ in priority.
-	rankedTime = time.Minute
+	// prioritiesTime is how long a capacity remembers that its calls differ in priority.
+	prioritiesTime = time.Minute
 )
 
-// capacity is the capacity on which one or more accounts draw: an organisation's, for one model.
+// capacity is what is known of one limit at the provider, such as an organisation's for one model.
+// Several accounts can share it. It is stored as it is.
 type capacity struct {
 	history history
 	spacing spacing
@@ -25,98 +26,103 @@ type capacity struct {
 	probes   probes
 	backlog  backlog
 
+	// asideUntil is when pacing may start again, after it has stepped aside.
 	asideUntil time.Duration
 	// clearAt is when the latest call to go on its last retry will have reached the provider.
 	clearAt time.Duration
-	// priority is the latest call's.
-	priority    int64
-	rankedUntil time.Duration
+	// priority is the latest call's. Calls count as differing in priority until prioritiesUntil.
+	priority        int64
+	prioritiesUntil time.Duration
 }
 
 // pacing reports whether calls may have to wait.
-func (p *capacity) pacing(now time.Duration) bool {
-	e := &p.estimate
-	return e.startedAt != 0 && now-max(e.paid, p.history.refusedAt) < idleAfter && !p.disproved(now)
+func (c *capacity) pacing(now time.Duration) bool {
+	e := &c.estimate
+	return e.startedAt != 0 && now-max(e.usedUntil, c.history.refusedAt) < idleAfter && !c.disproved(now)
 }
 
 // disproved reports whether the provider has taken, as probes, all that the estimate held back.
-func (p *capacity) disproved(now time.Duration) bool {
-	return p.probes.run >= longRun && now-p.estimate.paid > p.estimate.margin()+time.Second
+func (c *capacity) disproved(now time.Duration) bool {
+	return c.probes.run >= longRun && now-c.estimate.usedUntil > c.estimate.margin()+time.Second
 }
 
-// ranked reports whether the operator has put some of the pool's calls before others.
+// hasPriorities reports whether the operator has put some of the capacity's calls before others.
 // Pacing then goes on under overdemand, since it decides whose calls fail.
-func (p *capacity) ranked(now time.Duration) bool { return now < p.rankedUntil }
+func (c *capacity) hasPriorities(now time.Duration) bool { return now < c.prioritiesUntil }
 
-func (p *capacity) aside(now time.Duration) bool { return now < p.asideUntil && !p.ranked(now) }
+func (c *capacity) steppedAside(now time.Duration) bool {
+	return now < c.asideUntil && !c.hasPriorities(now)
+}
 
-func (p *capacity) notePriority(priority int, now time.Duration) {
-	if p.history.sent > 0 && p.priority != int64(priority) {
-		p.rankedUntil = now + rankedTime
+func (c *capacity) notePriority(priority int, now time.Duration) {
+	if c.history.sent > 0 && c.priority != int64(priority) {
+		c.prioritiesUntil = now + prioritiesTime
 	}
-	p.priority = int64(priority)
+	c.priority = int64(priority)
 }
 
 // worthPacing weighs the risk. Under steady demand, pacing can gain little, and
 // against a limit that is not understood it can leave capacity unused.
-func (p *capacity) worthPacing(now time.Duration) bool {
-	e := &p.estimate
-	if p.ranked(now) || e.outage(now) || e.lossless() && e.quick() {
+func (c *capacity) worthPacing(now time.Duration) bool {
+	e := &c.estimate
+	if c.hasPriorities(now) || e.outage(now) || e.lossless() && e.hasRoomSoon() {
 		return true
 	}
-	// First tries are not held here, so the calls that wait can take their room.
-	return (p.backlog.burst || e.lossless()) && p.backlog.crowdedOut < 2
+	// First tries are not held in this case, so retries that have waited can take their room. Stop if they do.
+	return (c.backlog.burst || e.lossless()) && c.backlog.crowdedOut < 2
 }
 
 // stop ends pacing.
-func (p *capacity) stop() { p.estimate, p.probes, p.backlog = estimate{}, probes{}, backlog{} }
+func (c *capacity) stop() { c.estimate, c.probes, c.backlog = estimate{}, probes{}, backlog{} }
 
 // stepAside ends pacing, and keeps it off for a while.
-func (p *capacity) stepAside(now time.Duration) {
-	p.stop()
-	p.asideUntil = now + asideTime
+func (c *capacity) stepAside(now time.Duration) {
+	c.stop()
+	c.asideUntil = now + asideTime
 }
 
 // refused takes in a refusal. It starts pacing if the refusal is corroborated.
-func (p *capacity) refused(r *refusal, now time.Duration) {
-	if !p.pacing(now) && p.estimate.startedAt != 0 {
-		if p.disproved(now) {
-			p.asideUntil = p.probes.next + asideTime
+func (c *capacity) refused(r *refusal, now time.Duration) {
+	if !c.pacing(now) && c.estimate.startedAt != 0 {
+		if c.disproved(now) {
+			c.asideUntil = c.probes.next + asideTime
 		}
-		p.stop()
+		c.stop()
 	}
-	newWave := r.sentAt >= p.history.refusedAt
-	p.history.add(r, now)
-	p.spacing.calm = false
+	// A wave is the calls that were on their way together. This one left after the last refusal came back.
+	newWave := r.sentAt >= c.history.refusedAt
+	c.history.add(r, now)
+	c.spacing.unneeded = false
 	switch {
-	case p.estimate.startedAt != 0:
-		p.estimate.refused(r, newWave, p.history.settleTime(), now)
-		p.probes.refused(&p.estimate, newWave, now)
-		// A pool that was named during a burst learns of its size only as the refusals come back.
-		if r.sentAt < p.estimate.startedAt && p.history.traffic.bursting(largeBurst) {
-			p.backlog.burst = true
+	case c.estimate.startedAt != 0:
+		c.estimate.refused(r, newWave, c.history.settleTime(), now)
+		c.probes.refused(&c.estimate, newWave, now)
+		// A capacity that was named during a burst learns of its size only as the refusals come back.
+		if r.sentAt < c.estimate.startedAt && c.history.traffic.bursting(largeBurst) {
+			c.backlog.burst = true
 		}
-		if !r.retry && now-p.estimate.startedAt > briefly && !p.history.traffic.bursting(smallBurst) {
-			p.backlog.crowdedOut++
+		if !r.retry && now-c.estimate.startedAt > burstShowsWithin && !c.history.traffic.bursting(smallBurst) {
+			c.backlog.crowdedOut++
 		}
-		// By a new wave the earlier refusals are all back. A limit on tokens scatters them too,
-		// by size, and so in time does pacing at a rate that is a little too high.
-		if newWave && now-p.estimate.startedAt < briefly && p.history.scattered() && p.estimate.meter == wire.MeterRequests {
-			p.backlog.burst = false
+		// Refusals that are scattered among acceptances are chance, not a burst that has met a limit. That
+		// can be judged only once the first wave is back, and only early on: later, pacing itself scatters
+		// them. A limit on tokens does so too, as it lets the small calls through.
+		if newWave && now-c.estimate.startedAt < burstShowsWithin && c.history.scattered() && c.estimate.meter == wire.MeterRequests {
+			c.backlog.burst = false
 		}
-		if !p.worthPacing(now) || newWave && p.estimate.barren(now) {
-			p.stepAside(now)
+		if !c.worthPacing(now) || newWave && c.estimate.acceptsNothing(now) {
+			c.stepAside(now)
 		}
-	case p.aside(now):
-		if p.history.frequent() {
-			p.asideUntil = now + asideTime
+	case c.steppedAside(now):
+		if c.history.frequent() {
+			c.asideUntil = now + asideTime
 		}
-	case p.history.corroborates(r), p.ranked(now) && p.history.recent() >= 2*leastRun:
-		p.estimate.start(r, p.history.traffic.acceptedRate(now), now)
-		p.probes.start(&p.estimate, p.history.settleTime(), now)
-		p.backlog = backlog{since: now, at: now, burst: p.history.traffic.bursting(smallBurst)}
-		if !p.worthPacing(now) {
-			p.stop()
+	case c.history.corroborates(r), c.hasPriorities(now) && c.history.recent() >= 2*leastRun:
+		c.estimate.start(r, c.history.traffic.acceptedRate(now), now)
+		c.probes.start(&c.estimate, c.history.settleTime(), now)
+		c.backlog = backlog{since: now, at: now, burst: c.history.traffic.bursting(smallBurst)}
+		if !c.worthPacing(now) {
+			c.stop()
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 // ownBackoff is about what SDKs wait before a first retry when they are told nothing.
 const ownBackoff = 600 * time.Millisecond
 
-// sentTogether is the span of calls that are taken for one small batch, and not for steady demand.
+// Calls that leave within sentTogether are taken for one small batch, and not for steady demand.
 const sentTogether = 500 * time.Millisecond
 
 // Wait is the wait that goes with a provider's refusal.
@@ -26,45 +26,45 @@ type Wait struct {
 type Guidance struct {
 	// AsSent leaves the caller to what the provider's own headers make it do.
 	AsSent bool
-	// Booking asks for an appointment. Its Line is zero if there is to be none.
+	// Booking asks for an appointment. Its QueueID is zero if there is to be none.
 	Booking gate.Booking
 }
 
 // Guide is for a call that the provider has refused. Where a wait is not heeded, the SDK retries
 // within a second or so. Making it wait longer helps only if that retry would have been refused.
-func (v *Permit) Guide(wait Wait, now time.Duration) Guidance {
-	v.read(now)
-	p, h := &v.capacity, &v.capacity.history
-	pacing, bursting := p.pacing(now), h.traffic.bursting(largeBurst)
+func (p *Permit) Guide(wait Wait, now time.Duration) Guidance {
+	p.read(now)
+	c, h := &p.capacity, &p.capacity.history
+	pacing, bursting := c.pacing(now), h.traffic.bursting(largeBurst)
 	busy := h.traffic.acceptedRate(now) >= busyRate
-	learned := v.learnedPatience(now)
-	if p.aside(now) || learned.proven() || !pacing && !bursting && h.frequent() {
+	learned := p.learnedPatience(now)
+	if c.steppedAside(now) || learned.proven() || !pacing && !bursting && h.frequent() {
 		// The demand is lasting, or the caller has a deadline, which may not allow for a longer wait.
 		return Guidance{AsSent: !wait.Heeded}
 	}
-	g := Guidance{Booking: v.booking(now)}
+	g := Guidance{Booking: p.booking(now)}
 	switch {
 	case wait.Heeded:
-	case wait.Length > 2*roundedWait && !wait.AboveCap && !bursting && h.refusingFor(v.sending.sentAt) > sentTogether:
+	case wait.Length > 2*roundedWait && !wait.AboveCap && !bursting && h.refusingFor(p.sending.sentAt) > sentTogether:
 		g.AsSent = true // calls that waited for the next window would take others' places in it
 	case wait.AboveCap && busy, !pacing && wait.Length > ownBackoff && h.sporadic(now):
 		g.AsSent = true // the next try may well meet a backend that accepts it
-	case !pacing && wait.Length == 0 && busy && h.recent() > 1 && v.client().HidesRetries,
-		!pacing && wait.Length == 0 && !v.client().Known() && (h.recent() > 1 || v.attempt() > 0):
+	case !pacing && wait.Length == 0 && busy && h.recent() > 1 && p.client().HidesRetries,
+		!pacing && wait.Length == 0 && !p.client().Known() && (h.recent() > 1 || p.attempt() > 0):
 		g.AsSent = true // the client knows which try it is on, and how far to back off
 	}
 	return g
 }
 
 // booking spreads callers at the rate at which the provider accepts them.
-func (v *Permit) booking(now time.Duration) gate.Booking {
-	e := &v.capacity.estimate
+func (p *Permit) booking(now time.Duration) gate.Booking {
+	e := &p.capacity.estimate
 	o := gate.Outlook{
-		QueueID: v.pacer.space.Hash(v.capacityID).Number(int64(v.call.Priority)).ID(),
-		MaxHold: v.longestHold(v.learnedPatience(now)),
+		QueueID: p.pacer.space.Hash(p.capacityID).Number(int64(p.call.Priority)).ID(),
+		MaxHold: p.longestHold(p.learnedPatience(now)),
 	}
-	if v.capacity.pacing(now) && e.accepting && !e.shut(now) {
-		o.RefillTime = e.refillTime(e.costOf(&v.call.Reserved))
+	if p.capacity.pacing(now) && e.accepting && !e.toldToWaitLong(now) {
+		o.RefillTime = e.refillTime(e.costOf(&p.call.Reserved))
 	}
 	// An appointment cannot be taken back, so a rate that is only stated is not relied on where a hold can do the job.
 	if !e.measured && o.MaxHold > 10*time.Second {
@@ -74,15 +74,15 @@ func (v *Permit) booking(now time.Duration) gate.Booking {
 }
 
 // Rebook returns the booking for a call that was refused here with the given outlook.
-func (v *Permit) Rebook(refused gate.Outlook, now time.Duration) gate.Booking {
-	if refused.QueueID != v.capacityID {
+func (p *Permit) Rebook(refused gate.Outlook, now time.Duration) gate.Booking {
+	if refused.QueueID != p.capacityID {
 		return gate.Booking{Outlook: refused}
 	}
-	b := v.booking(now)
+	b := p.booking(now)
 	switch {
 	case refused.Guess:
 		b.Outlook.Wait = time.Second
-	case v.attempt() > 0:
+	case p.attempt() > 0:
 		b.Outlook.Wait = refused.Wait
 	default: // its retry can be held for most of the wait, and released as soon as there is room
 		b.Outlook.Wait = max(refused.Wait-b.Outlook.MaxHold, min(refused.Wait, time.Second))

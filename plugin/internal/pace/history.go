@@ -16,7 +16,7 @@ const (
 	roundedWait = time.Second
 )
 
-// history is the fate of a pool's latest calls, which are numbered as they are sent.
+// history is the fate of a capacity's latest calls, which are numbered as they are sent.
 // A call counts as accepted until it is refused: a refusal comes at once, and an answer can take minutes.
 type history struct {
 	sent uint64
@@ -27,8 +27,8 @@ type history struct {
 	refusedAt, roundTrip time.Duration
 	// refusingSince is when the first call to be refused after a pause was sent.
 	refusingSince time.Duration
-	// roomy means that the latest success showed ample room.
-	roomy bool
+	// showedRoom means that the latest success showed ample room.
+	showedRoom bool
 
 	// acceptedInWait counts the calls that were accepted although a refusal had said to wait until waitEnds.
 	waitEnds       time.Duration
@@ -64,7 +64,7 @@ func (h *history) add(r *refusal, now time.Duration) {
 		h.refusingSince = r.sentAt
 	}
 	took := now - r.sentAt
-	if !h.troubled(now) {
+	if !h.refusedLately(now) {
 		h.roundTrip, h.acceptedInWait = took, 0
 	}
 	h.refusedAt, h.roundTrip = now, h.roundTrip+(took-h.roundTrip)/8
@@ -96,7 +96,7 @@ func (h *history) runAround(number uint64) int {
 
 // corroborates reports whether the latest refusal is evidence of a limit that other calls would meet.
 func (h *history) corroborates(r *refusal) bool {
-	showedRoom := r.figures.evidence == showsRoom || h.roomy
+	showedRoom := r.figures.evidence == showsRoom || h.showedRoom
 	if r.figures.evidence >= showsLimit && !showedRoom && h.recent() >= 2 {
 		return true
 	}
@@ -131,8 +131,8 @@ func (h *history) refusedBefore(number uint64) bool {
 // scattered reports whether refusals and acceptances alternate, as they do by chance. Against a limit, refusals come in a few runs.
 func (h *history) scattered() bool { return bits.OnesCount64(h.refused&^(h.refused<<1)) > 10 }
 
-// troubled reports whether a call has been refused in the last minute.
-func (h *history) troubled(now time.Duration) bool {
+// refusedLately reports whether a call has been refused in the last minute.
+func (h *history) refusedLately(now time.Duration) bool {
 	return h.refusedAt != 0 && now-h.refusedAt < time.Minute
 }
 
@@ -142,5 +142,5 @@ func (h *history) frequent() bool { return bits.OnesCount64(h.refused) >= 8 }
 // sporadic reports whether the provider has lately accepted calls just after refusing others.
 // What a refusal says of waiting is then little guide to the next try.
 func (h *history) sporadic(now time.Duration) bool {
-	return h.acceptedInWait >= 2 && h.troubled(now)
+	return h.acceptedInWait >= 2 && h.refusedLately(now)
 }

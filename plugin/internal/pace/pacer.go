@@ -1,15 +1,20 @@
 // Package pace makes calls wait that the provider is about to refuse.
 //
-// A wait is a prediction, so the package acts only on refusals that it has seen,
-// keeps testing its prediction, and steps aside where waiting cannot help:
+// For example, 100 calls leave at once for an account that accepts 10 a second. Each opens a
+// [Permit], and passes, as nothing is known yet. Several refusals in a row start pacing. The
+// refused callers get appointments, and their retries are held so that 10 a second go out.
+// Now and then one goes early, as a probe. If the probes are accepted, the rest are released.
 //
-//	history   are the latest refusals a limit, or noise?
-//	estimate  how fast does the provider accept calls?
-//	probes    which calls go ahead of their time, to test that?
-//	backlog   will the waiting calls ever be served?
-//	spacing   how does a burst with no retries find the limit cheaply?
-//	retries   which calls are coming back, and when may they go?
-//	patience  how long do callers of each kind wait?
+// A wait is a prediction, so the package acts only on refusals that it has seen, keeps testing
+// the prediction, and steps aside where waiting cannot help. Each file answers one question:
+//
+//	history   Are the latest refusals a limit, or chance?
+//	estimate  How fast does the provider accept calls?
+//	probes    Which calls go early, to test that?
+//	backlog   Will the waiting calls ever be served?
+//	spacing   How can a burst with no retries find the limit with few failures?
+//	retries   Which calls are coming back, and when may they go?
+//	patience  How long do callers of each kind wait?
 //
 // It never touches a stream or the host, and must not import filter or abi.
 package pace
@@ -49,7 +54,8 @@ func New(space *state.Space, maxHold time.Duration) *Pacer {
 
 // account is what is known of one key, host and model.
 type account struct {
-	// capacity is zero unless the provider has named an organisation, which it did at namedAt.
+	// capacity is the ID of its organisation's capacity, which the provider named at namedAt.
+	// If it is zero, the account has a capacity to itself.
 	capacity state.ID
 	namedAt  time.Duration
 	// retriesUntil is when the last record of an expected retry expires.

@@ -8,8 +8,8 @@ import (
 )
 
 // kindID names the callers that are likely to share a timeout.
-func (v *Permit) kindID() state.ID {
-	return v.pacer.space.Hash(v.call.Account).Text(v.call.Caller.FoldedTenant()).Text(v.call.Agent).ID()
+func (p *Permit) kindID() state.ID {
+	return p.pacer.space.Hash(p.call.Account).Text(p.call.Caller.FoldedTenant()).Text(p.call.Agent).ID()
 }
 
 // patience is how long callers of one kind have been seen to wait.
@@ -32,27 +32,27 @@ func (p patience) limitFor(arrived time.Duration) time.Duration {
 
 // HungUp records that the caller left before its answer began. Only a call that was
 // delayed counts: any other was cancelled, or would have timed out without the filter too.
-func (v *Permit) HungUp(now time.Duration) {
-	if !v.delayed && v.attempt() == 0 {
+func (p *Permit) HungUp(now time.Duration) {
+	if !p.wasHeld && p.attempt() == 0 {
 		return
 	}
-	var p patience
-	state.Change(v.pacer.patience, v.kindID(), now, &p, func() time.Duration {
-		p = patience{limit: max(now-v.call.Arrived, 1), firstAt: cmp.Or(p.firstAt, now), hangUps: p.hangUps + 1}
+	var learned patience
+	state.Change(p.pacer.patience, p.kindID(), now, &learned, func() time.Duration {
+		learned = patience{limit: max(now-p.call.Arrived, 1), firstAt: cmp.Or(learned.firstAt, now), hangUps: learned.hangUps + 1}
 		return now + memory
 	})
 }
 
-func (v *Permit) learnedPatience(now time.Duration) (p patience) {
-	state.Load(v.pacer.patience, v.kindID(), now, &p)
-	return p
+func (p *Permit) learnedPatience(now time.Duration) (learned patience) {
+	state.Load(p.pacer.patience, p.kindID(), now, &learned)
+	return learned
 }
 
 // longestHold is a sixth of the timeout that the client states, or that was learned.
 // The rest is for the answer, which is paid for even if it comes too late.
-func (v *Permit) longestHold(learned patience) time.Duration {
-	hold := v.pacer.maxHold
-	for _, timeout := range [...]time.Duration{v.client().Timeout, learned.limitFor(v.call.Arrived)} {
+func (p *Permit) longestHold(learned patience) time.Duration {
+	hold := p.pacer.maxHold
+	for _, timeout := range [...]time.Duration{p.client().Timeout, learned.limitFor(p.call.Arrived)} {
 		if timeout > 0 {
 			hold = min(hold, timeout/6)
 		}

@@ -11,7 +11,7 @@ import (
 // Call describes a call to the pacer.
 type Call struct {
 	// Account names the upstream account. Scope names the host, model and whatever
-	// else the provider limits apart: an organisation's accounts share a pool within it.
+	// else the provider limits apart: an organisation's accounts share a capacity within it.
 	Account, Scope state.ID
 	// Reserved is the provider's charge on arrival, as far as the request shows it.
 	Reserved Amounts
@@ -21,27 +21,27 @@ type Call struct {
 	// Agent is the user-agent header.
 	Agent   string
 	Arrived time.Duration
-	// Caller is asked only when an account is new or in trouble.
+	// Caller is asked only if the account is new or has been refused, since finding the client takes time.
 	Caller interface {
 		Client() *policy.Client
 		FoldedTenant() string
 	}
 }
 
-// Permit is one call's dealings with its account. It is a gate.Gate.
+// Permit is one call's way through the pacing of its account. It is a gate.Gate.
 type Permit struct {
 	pacer *Pacer
 	call  Call
 	retry retry
 
-	// account and pool are as they were read at readAt.
+	// account and capacity are as they were read at readAt.
 	account    account
 	capacityID state.ID
 	capacity   capacity
 	readAt     time.Duration
 
-	// delayed means that the call has been held here.
-	delayed bool
+	// wasHeld means that the call has been held here.
+	wasHeld bool
 	sending sending
 }
 
@@ -57,81 +57,81 @@ type sending struct {
 	inWait bool
 }
 
-// Open readies v for a call that has arrived.
-func (p *Pacer) Open(v *Permit, call *Call, now time.Duration) {
-	*v = Permit{}
-	v.pacer, v.call = p, *call
-	v.read(now)
-	if now < v.account.retriesUntil {
-		v.recognise(now)
+// Open readies p for a call that has arrived.
+func (pacer *Pacer) Open(p *Permit, call *Call, now time.Duration) {
+	*p = Permit{}
+	p.pacer, p.call = pacer, *call
+	p.read(now)
+	if now < p.account.retriesUntil {
+		p.recognise(now)
 	}
-	if !v.capacity.pacing(now) || v.attempt() > 0 {
+	if !p.capacity.pacing(now) || p.attempt() > 0 {
 		return
 	}
-	v.change(now, func(p *capacity) {
-		p.notePriority(call.Priority, now)
-		e := &p.estimate
-		if p.pacing(now) && p.backlog.arrive(e.costOf(&call.Reserved), v.retriesLeft(), e, now) && !p.ranked(now) {
-			p.stepAside(now)
+	p.change(now, func(c *capacity) {
+		c.notePriority(call.Priority, now)
+		e := &c.estimate
+		if c.pacing(now) && c.backlog.arrive(e.costOf(&call.Reserved), p.retriesLeft(), e, now) && !c.hasPriorities(now) {
+			c.stepAside(now)
 		}
 	})
 }
 
-func (v *Permit) client() *policy.Client { return v.call.Caller.Client() }
+func (p *Permit) client() *policy.Client { return p.call.Caller.Client() }
 
-func (v *Permit) read(now time.Duration) {
-	state.Load(v.pacer.accounts, v.call.Account, now, &v.account)
-	v.capacityID = v.account.capacity
-	if v.capacityID == (state.ID{}) {
-		v.capacityID = v.call.Account
+func (p *Permit) read(now time.Duration) {
+	state.Load(p.pacer.accounts, p.call.Account, now, &p.account)
+	p.capacityID = p.account.capacity
+	if p.capacityID == (state.ID{}) {
+		p.capacityID = p.call.Account
 	}
-	state.Load(v.pacer.capacities, v.capacityID, now, &v.capacity)
-	v.readAt = now
+	state.Load(p.pacer.capacities, p.capacityID, now, &p.capacity)
+	p.readAt = now
 }
 
-// change edits the pool atomically. edit may run several times.
-func (v *Permit) change(now time.Duration, edit func(*capacity)) {
-	state.Change(v.pacer.capacities, v.capacityID, now, &v.capacity, func() time.Duration {
-		edit(&v.capacity)
-		return max(now, v.capacity.estimate.paid) + memory
+// change edits the capacity atomically. edit may run several times.
+func (p *Permit) change(now time.Duration, edit func(*capacity)) {
+	state.Change(p.pacer.capacities, p.capacityID, now, &p.capacity, func() time.Duration {
+		edit(&p.capacity)
+		return max(now, p.capacity.estimate.usedUntil) + memory
 	})
 }
 
 // Look implements gate.Gate.
-func (v *Permit) Look(now time.Duration) gate.Outlook {
-	if v.delayed || now != v.readAt {
-		v.read(now)
+func (p *Permit) Look(now time.Duration) gate.Outlook {
+	if p.wasHeld || now != p.readAt {
+		p.read(now)
 	}
-	return v.outlook(now)
+	return p.outlook(now)
 }
 
 // Held records that the call has had to wait here.
-func (v *Permit) Held() { v.delayed = true }
+func (p *Permit) Held() { p.wasHeld = true }
 
 // Take implements gate.Gate. It never fails: if two workers take the same room, one call merely goes early.
-func (v *Permit) Take(now time.Duration) bool {
-	v.change(now, func(p *capacity) {
-		s := &v.sending
+func (p *Permit) Take(now time.Duration) bool {
+	p.change(now, func(c *capacity) {
+		s := &p.sending
 		*s = sending{sentAt: now}
-		p.notePriority(v.call.Priority, now)
-		s.number, s.inWait = p.history.send(v.attempt() > 0, now)
-		switch e := &p.estimate; {
-		case p.pacing(now):
-			cost, stake := e.costOf(&v.call.Reserved), v.retriesLeft()
+		c.notePriority(p.call.Priority, now)
+		s.number, s.inWait = c.history.send(p.attempt() > 0, now)
+		switch e := &c.estimate; {
+		case c.pacing(now):
+			cost, left := e.costOf(&p.call.Reserved), p.retriesLeft()
 			early := e.wait(cost, now) > 0
 			s.pacedSince, s.sent = e.startedAt, e.send(cost, early)
-			if stake == lastRetry {
-				p.clearAt = now + p.history.roundTrip/2
+			if left == lastRetry {
+				c.clearAt = now + c.history.roundTrip/2
 			}
-			if early && now >= p.probes.due(stake, e) { // any other early call just could not wait
-				p.probes.send(stake, p.history.settleTime(), now)
+			if early && now >= c.probes.due(left, e) { // any other early call just could not wait
+				c.probes.send(left, c.history.settleTime(), now)
 			}
-		case v.spaced(now):
-			p.spacing.send(now)
+		case p.spaced(now):
+			c.spacing.send(now)
 		}
 	})
 	return true
 }
 
 // Undo implements gate.Gate. The call stays counted as accepted, which can only make others wait less.
-func (v *Permit) Undo(time.Duration) { v.sending = sending{} }
+func (p *Permit) Undo(time.Duration) { p.sending = sending{} }

@@ -32,21 +32,22 @@ func (p *probes) start(e *estimate, settleTime, now time.Duration) {
 	p.schedule(e, now)
 }
 
-// confirmed reports whether the provider has borne the estimate out lately.
+// confirmed reports whether a recent refusal has shown that the estimate is not too low.
 func (p *probes) confirmed() bool { return p.run < safeRun }
 
-// due returns when a call may go as a probe. With no figures to go by, an only try is risked like any other.
-func (p *probes) due(s retriesLeft, e *estimate) time.Duration {
-	if s == lastRetry || s == onlyTry && e.evidence >= showsLimit {
+// due returns when a call may go as a probe. A call that a refusal would fail goes more seldom,
+// except where the provider gives no figures and such calls may be all that there is to test with.
+func (p *probes) due(left retriesLeft, e *estimate) time.Duration {
+	if left == lastRetry || left == onlyTry && e.evidence >= showsLimit {
 		return max(p.next, p.nextCostly)
 	}
 	return p.next
 }
 
-func (p *probes) send(s retriesLeft, settleTime, now time.Duration) {
+func (p *probes) send(left retriesLeft, settleTime, now time.Duration) {
 	p.run++
 	speed := p.run
-	if s != someRetries { // no more than one is then on its way when a refusal comes back
+	if left != someRetries { // no more than one is then on its way when a refusal comes back
 		speed = min(speed, 3)
 	}
 	const tick = 2 * time.Millisecond // held calls leave on ticks, so several may be due at once
@@ -71,5 +72,5 @@ func (p *probes) schedule(e *estimate, now time.Duration) {
 	if e.accepting {
 		costlyGap = max(costlyGap, min(callsPerCostlyProbe*e.callTime(), longestCostlyGap))
 	}
-	p.next, p.nextCostly = now+p.gap, e.paid+costlyGap
+	p.next, p.nextCostly = now+p.gap, e.usedUntil+costlyGap
 }

@@ -40,12 +40,12 @@ type Retry struct {
 	Futile policy.Class
 }
 
-func (v *Permit) requestID() state.ID {
-	return v.pacer.space.Hash(v.call.Account).Number(v.call.Size).ID()
+func (p *Permit) requestID() state.ID {
+	return p.pacer.space.Hash(p.call.Account).Number(p.call.Size).ID()
 }
 
 // Expect records that the caller will be back, if the retry's own headers will not say all that matters.
-func (v *Permit) Expect(r Retry, now time.Duration) {
+func (p *Permit) Expect(r Retry, now time.Duration) {
 	next := expected{from: now + r.In - r.In/16}
 	switch {
 	case r.Futile == policy.ClassQuota:
@@ -54,20 +54,20 @@ func (v *Permit) Expect(r Retry, now time.Duration) {
 		next.futile = oversize
 	case r.Whole > r.In:
 		next.notBefore = now + r.Whole
-	case !v.client().HidesRetries:
+	case !p.client().HidesRetries:
 		return
 	}
-	if v.attempt() >= v.client().Retries {
+	if p.attempt() >= p.client().Retries {
 		return
 	}
 	until := now + r.In + r.In/4 + retryGrace
 	var e expected
-	state.Change(v.pacer.retries, v.requestID(), now, &e, func() time.Duration {
+	state.Change(p.pacer.retries, p.requestID(), now, &e, func() time.Duration {
 		if e.first+e.later == 0 {
 			e.from = next.from
 		}
 		e.from, e.notBefore, e.futile = min(e.from, next.from), max(e.notBefore, next.notBefore), next.futile
-		if v.attempt() == 0 {
+		if p.attempt() == 0 {
 			e.first++
 		} else {
 			e.later++
@@ -75,36 +75,36 @@ func (v *Permit) Expect(r Retry, now time.Duration) {
 		return until
 	})
 	var a account
-	state.Change(v.pacer.accounts, v.call.Account, now, &a, func() time.Duration {
+	state.Change(p.pacer.accounts, p.call.Account, now, &a, func() time.Duration {
 		a.retriesUntil = max(a.retriesUntil, until)
 		return until
 	})
 }
 
 // recognise finds out whether the call is an expected retry, and takes it off the count.
-func (v *Permit) recognise(now time.Duration) {
-	client := v.client()
+func (p *Permit) recognise(now time.Duration) {
+	client := p.client()
 	if client.Attempt == 0 && !client.HidesRetries {
 		return
 	}
 	var e expected
-	state.Change(v.pacer.retries, v.requestID(), now, &e, func() time.Duration {
-		v.retry = retry{}
+	state.Change(p.pacer.retries, p.requestID(), now, &e, func() time.Duration {
+		p.retry = retry{}
 		switch {
 		case client.Attempt == 0 && now < e.from:
 			return 0
 		case e.first > 0 && client.Attempt <= 1:
 			e.first--
-			v.retry.attempt = 1
+			p.retry.attempt = 1
 		case e.later > 0 && client.Attempt != 1:
 			e.later--
-			v.retry.attempt = 2
+			p.retry.attempt = 2
 		default:
 			return 0
 		}
-		v.retry.notBefore = e.notBefore
-		if !v.capacity.history.troubled(now) { // or else this may be the retry of a throttled call of the same size
-			v.retry.futile = e.futile
+		p.retry.notBefore = e.notBefore
+		if !p.capacity.history.refusedLately(now) { // or else this may be the retry of a throttled call of the same size
+			p.retry.futile = e.futile
 		}
 		return now
 	})
@@ -118,4 +118,4 @@ type retry struct {
 }
 
 // attempt is 0 on a first try.
-func (v *Permit) attempt() int { return max(v.client().Attempt, v.retry.attempt) }
+func (p *Permit) attempt() int { return max(p.client().Attempt, p.retry.attempt) }

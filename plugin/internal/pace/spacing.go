@@ -15,8 +15,8 @@ const (
 // refusals are back before the rest has left. Each refusal is a failed call to such an SDK.
 type spacing struct {
 	gap, next time.Duration
-	// calm means that the latest answer showed no want of room, so no call need be spaced.
-	calm bool
+	// unneeded means that the latest answer showed no want of room, so no call need be spaced.
+	unneeded bool
 }
 
 func (s *spacing) send(now time.Duration) {

@@ -11,7 +11,7 @@ const (
 	busyRate = 0.3
 )
 
-// traffic is fading counts of a pool's calls, as of at.
+// traffic is decaying counts of a capacity's calls, as of at.
 type traffic struct {
 	// present and recent count first tries, and accepted the recent tries that were not refused.
 	present, recent, accepted float32

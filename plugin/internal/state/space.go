@@ -127,10 +127,12 @@ func Bytes[T any](record *T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(record)), unsafe.Sizeof(*record))
 }
 
-// Decode fills a record from stored bytes, and zeroes what they do not cover.
-func Decode[T any](record *T, stored []byte) {
+// Decode fills a record from stored bytes, and zeroes what they do not cover. It returns the bytes after the record.
+func Decode[T any](record *T, stored []byte) (rest []byte) {
 	memory := Bytes(record)
-	clear(memory[copy(memory, stored):])
+	size := copy(memory, stored)
+	clear(memory[size:])
+	return stored[size:]
 }
 
 // DecodeList replaces a list's records with stored ones.

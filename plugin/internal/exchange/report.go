@@ -1,0 +1,95 @@
+package exchange
+
+import (
+	"encoding/binary"
+	"strings"
+
+	"github.com/llmlimit/llmlimit/internal/wire"
+)
+
+// The filter state in which a reader asks about a request's body, and its holder reports. The two
+// can run different releases for a moment, so a change of either format needs new names.
+const askState, reportState = "llmlimit_pair_ask1", "llmlimit_pair_report1"
+
+const askWithdrawn, askSpilling, askPlain = "withdrawn", "spill", "plain"
+
+// encodeAsk passes on the headers that say how to read the body, since the holder can no longer see them.
+func encodeAsk(headers wire.Headers, maySpill bool) string {
+	ask := askPlain
+	if maySpill {
+		ask = askSpilling
+	}
+	for _, name := range [...]string{"content-length", "content-type", "content-encoding", "x-dashscope-sse"} {
+		for _, h := range headers {
+			if h[0] == name {
+				ask += "\n" + name + ":" + h[1]
+			}
+		}
+	}
+	return ask
+}
+
+func decodeAsk(ask string) (headers wire.Headers, maySpill bool) {
+	lines := strings.Split(ask, "\n")
+	for _, line := range lines[1:] {
+		name, value, _ := strings.Cut(line, ":")
+		headers = append(headers, [2]string{name, value})
+	}
+	return headers, lines[0] == askSpilling
+}
+
+// report is what a holder has seen of a request's body. It has none of the prompt.
+type report struct {
+	body            wire.Request
+	whole, spilling bool
+}
+
+func (r *report) fields() (flags [8]*bool, numbers [6]*int64, texts [4]*string) {
+	b := &r.body
+	return [...]*bool{&r.whole, &r.spilling, &b.Doubtful, &b.Stream, &b.ForAgent, &b.Continues, &b.Background, &b.OnlyCancels},
+		[...]*int64{&b.MaxTokens, &b.Choices, &b.InputTokens, &b.AudioSeconds, &b.Pages, &b.Bytes},
+		[...]*string{&b.Model, &b.JobModel, &b.Speed, &b.ServiceTier}
+}
+
+func (r *report) encode() string {
+	flags, numbers, texts := r.fields()
+	encoded := append(make([]byte, 0, 96), byte(r.body.Reasoning), 0)
+	for i, flag := range flags {
+		if *flag {
+			encoded[1] |= 1 << i
+		}
+	}
+	for _, number := range numbers {
+		encoded = binary.AppendUvarint(encoded, uint64(*number))
+	}
+	for _, text := range texts {
+		encoded = append(binary.AppendUvarint(encoded, uint64(len(*text))), *text...)
+	}
+	return string(encoded)
+}
+
+func decodeReport(encoded []byte) (r report, found bool) {
+	if len(encoded) < 2 {
+		return r, false
+	}
+	flags, numbers, texts := r.fields()
+	r.body.Reasoning = wire.Reasoning(encoded[0])
+	for i, flag := range flags {
+		*flag = encoded[1]>>i&1 != 0
+	}
+	encoded = encoded[2:]
+	next := func() uint64 {
+		number, size := binary.Uvarint(encoded)
+		encoded = encoded[max(size, 0):]
+		return number
+	}
+	for _, number := range numbers {
+		*number = int64(next())
+	}
+	for _, text := range texts {
+		size := next()
+		size = min(size, uint64(len(encoded)))
+		*text, encoded = string(encoded[:size]), encoded[size:]
+	}
+	return r, true
+}

@@ -1,0 +1,110 @@
+package telemetry
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/llmlimit/llmlimit/internal/wire"
+	"github.com/llmlimit/llmlimit/plugin/internal/abi"
+	"github.com/llmlimit/llmlimit/plugin/internal/limit"
+	"github.com/llmlimit/llmlimit/policy"
+)
+
+// Outcome is how a call ended.
+type Outcome uint8
+
+// The outcomes.
+const (
+	CutOff Outcome = iota
+	OK
+	RefusedUpstream
+	RefusedLocally
+	Error
+)
+
+var outcomeNames = [...]string{"cut_off", "ok", "refused_upstream", "refused_local", "error"}
+
+// Refused reports either kind of refusal.
+func (o Outcome) Refused() bool { return o == RefusedUpstream || o == RefusedLocally }
+
+// Result is all that is reported of a finished call.
+type Result struct {
+	Call    *policy.Call
+	Demand  *limit.Demand
+	Outcome Outcome
+	// Served means that the provider has answered with content.
+	Served bool
+	Usage  *wire.Usage
+	// Limits is what the provider's headers said, or nil if none came.
+	Limits *wire.Limits
+	Waited time.Duration
+
+	// These are for a refusal. Wait is what the caller was told.
+	Verdict      *policy.Verdict
+	Wait         time.Duration
+	RetriesSaved int
+}
+
+// Report counts a finished call, and leaves its facts for the access log.
+func (m *Metrics) Report(r *Result) {
+	d, provider := r.Demand, r.Call.ProviderName()
+	series := m.model(provider, r.Call.Model, r.Served)
+	m.add(&series.calls[r.Outcome], 1)
+	var tokens int64
+	switch {
+	case !r.Served:
+	case d.Spends:
+		for kind, count := range tokensByKind(d, r.Usage) {
+			m.add(&series.tokens[kind], count)
+			tokens += count
+		}
+	case d.StartsJob || d.Endpoint == "" && strings.EqualFold(r.Call.Headers.Get(":method"), "POST"):
+		m.Uncounted(provider, d.Endpoint)
+	}
+	if r.Limits != nil {
+		for meter := range wire.NumMeters {
+			if l := &r.Limits[meter]; l.Limit > 0 && l.Remaining >= 0 {
+				m.record(&series.headroom[meter], int64(100*min(1, float64(l.Remaining)/float64(l.Limit))))
+			}
+		}
+	}
+	m.logField("llmlimit_tenant", r.Call.Tenant())
+	m.logNumber("llmlimit_tokens", tokens)
+	m.logNumber("llmlimit_held_ms", r.Waited.Milliseconds())
+	if r.Outcome.Refused() {
+		m.logField("llmlimit_class", string(r.Verdict.Class))
+		m.logField("llmlimit_reason", r.Verdict.Reason)
+		m.logNumber("llmlimit_wait_ms", r.Wait.Milliseconds())
+		m.add(&m.retriesSaved, int64(r.RetriesSaved))
+	}
+}
+
+var tokenKinds = [...]string{"input", "cache_read", "cache_write", "output", "reasoning"}
+
+func tokensByKind(d *limit.Demand, u *wire.Usage) [len(tokenKinds)]int64 {
+	input := u.Input
+	if !u.HasInput {
+		input = d.InputTokens
+	}
+	return [...]int64{input, u.CacheRead, u.CacheWrite, u.Output, u.Reasoning}
+}
+
+// Uncounted counts a POST that the provider accepted and may bill, and of which no tokens are known.
+// It uses the label kind, which installed proxies already cut from a metric's name.
+func (m *Metrics) Uncounted(provider string, endpoint wire.Endpoint) {
+	m.add(m.lookUp(abi.Counter, "uncounted_total", "provider", provider, "kind", cmp.Or(string(endpoint), "unknown")), 1)
+}
+
+func (m *Metrics) logField(name, value string) {
+	if value != "" {
+		m.host.SetProperty(name, cleanLabel(value))
+	}
+}
+
+func (m *Metrics) logNumber(name string, value int64) {
+	if value > 0 {
+		m.host.SetProperty(name, strconv.FormatInt(value, 10))
+	}
+}
