@@ -96,7 +96,7 @@ func (r *Reservation) revise(limits []*policy.Limit, now time.Duration) {
 // MayWait reports whether the rest of the call's body could lead to a wait. model is "" if the body has yet to name one.
 func (r *Reservation) MayWait(call *policy.Call, model string, now time.Duration) bool {
 	a := r.admitter
-	if a.pacer != nil && a.troubles.isPaced(call.Key(), now) {
+	if a.pacer != nil && a.troubles.paced.Read(a.pacedID(call), now) != nil {
 		return true
 	}
 	if !a.someLimitWaits || r.holdsLimits() {
@@ -110,10 +110,9 @@ func (r *Reservation) MayWait(call *policy.Call, model string, now time.Duration
 
 // troubles remembers the API keys whose calls have lately been held or refused.
 type troubles struct {
-	space *state.Space
 	// latest is this worker's, by the key's digest. A model that no provider has accepted could be any text, so it is not shared.
 	latest map[string]trouble
-	// paced has an entry for each key that pacing may hold, whichever worker found that out.
+	// paced has an entry for each account that pacing may hold, whichever worker found that out.
 	paced *state.Table
 }
 
@@ -121,22 +120,27 @@ type troubles struct {
 type trouble struct {
 	model     string
 	maxTokens int64
-	// pacedUntil is what this worker last wrote as the expiry of the key's entry in paced.
+	// pacedUntil is what this worker last wrote as the expiry of its account's entry in paced.
 	pacedUntil time.Duration
 }
 
 const maxTroubles, troubleLife = 1024, time.Minute
 
 func newTroubles(space *state.Space) troubles {
-	t := troubles{space, map[string]trouble{}, space.Table("paced-keys", 1024, 4096)}
+	t := troubles{map[string]trouble{}, space.Table("paced-keys", 1024, 4096)}
 	t.paced.Expendable = true
 	return t
 }
 
-func (t *troubles) idOf(key string) state.ID { return t.space.Hash(state.ID{}).Text(key).ID() }
-
-func (t *troubles) isPaced(key string, now time.Duration) bool {
-	return t.paced.Read(t.idOf(key), now) != nil
+// pacedID names the call's upstream account, but for its model, which may not be known yet.
+func (a *Admitter) pacedID(call *policy.Call) state.ID {
+	hash := a.space.Hash(state.ID{})
+	for _, selector := range a.config.Pacing.Account {
+		if selector.Kind != policy.SelectModel {
+			hash.Text(call.SelectBucket(selector))
+		}
+	}
+	return hash.ID()
 }
 
 // noteTrouble records that the call was held or refused. pacing says that the key's calls may be paced until a while after wait.
@@ -149,7 +153,7 @@ func (r *Reservation) noteTrouble(pacing bool, wait, now time.Duration) {
 	if until := now + min(max(wait, 0), 10*time.Minute) + troubleLife; pacing && until > noted.pacedUntil+troubleLife/8 {
 		noted.pacedUntil = until
 		var present byte
-		state.Change(t.paced, t.idOf(key), now, &present, func() time.Duration { return until })
+		state.Change(t.paced, r.admitter.pacedID(r.request.Call), now, &present, func() time.Duration { return until })
 	}
 	t.latest[key] = noted
 }

@@ -66,7 +66,7 @@ func (a *Admitter) followBudgets(call *policy.Call, part *limit.Reservation) {
 
 func (r *Reservation) stopWaitingForLeases() (waited bool) {
 	for i := range r.limits {
-		waited = r.limits[i].StopWaiting() || waited
+		waited = r.limits[i].StopAwaitingService() || waited
 	}
 	return waited
 }

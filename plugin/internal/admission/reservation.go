@@ -169,6 +169,7 @@ func (r *Reservation) Standing() gate.Standing {
 		Tenant: call.FoldedTenant(), Priority: r.rules.Priority, Attempt: client.Attempt,
 		Patience: bucket.Forever, Bytes: r.request.Demand.Bytes,
 	}
+	// A call that cannot wait at its headers may do so later, so reserveByHeaders takes it out of the queue instead.
 	if !r.request.CanWait && r.request.Basis != Headers {
 		s.Patience = 0
 	} else if client.Timeout > 0 {

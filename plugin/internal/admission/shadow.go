@@ -45,6 +45,6 @@ func (s shadow) wouldRefuse(l *limit.Reservation, now time.Duration) bool {
 	return true
 }
 
-// Neither of these is called, as no gate after this one fails and this one refuses nothing.
+// Neither of these is called: this gate refuses nothing, and only the permit follows it, whose Take never fails.
 func (shadow) Undo(time.Duration)                            {}
 func (shadow) Explain(gate.Outlook) (reason, message string) { return "", "" }

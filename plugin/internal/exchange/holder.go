@@ -9,7 +9,8 @@ import (
 	"github.com/llmlimit/llmlimit/plugin/internal/abi"
 )
 
-// Holder is a stream in the first instance of a pair. It does nothing unless its reader asks; see pairInstall.
+// Holder is a stream in the first instance of a pair. It holds only response headers: a request's are paused
+// by the reader, for which the holder skims the body. It does neither unless its reader asks; see pairInstall.
 type Holder struct {
 	worker *Worker
 	// skim is nil unless the reader is waiting for a report on the request.

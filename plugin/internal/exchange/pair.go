@@ -37,7 +37,7 @@ func (pairInstall) startRequest(r *Request, now time.Duration) types.Action {
 	case verdict == Refuse:
 	case verdict == Wait:
 		r.askHolder(now)
-	case r.decider.MayWait("", now):
+	case now >= r.worker.noReportsUntil && r.decider.MayWait("", now):
 		r.askHolder(now)
 		r.worker.setDeadline(&r.deadline, now, time.Millisecond)
 	default:
@@ -45,45 +45,6 @@ func (pairInstall) startRequest(r *Request, now time.Duration) types.Action {
 		return types.ActionContinue
 	}
 	return types.ActionPause
-}
-
-// holderWait is a reader's wait for its holder's report.
-type holderWait struct {
-	asked bool
-	// since is when the wait began. The holder had read so much of the body at progressAt.
-	since, progressAt time.Duration
-	read              int64
-}
-
-func (r *Request) askHolder(now time.Duration) {
-	r.holder, r.sizeAtPause = holderWait{asked: true, since: now, progressAt: now}, r.worker.number(requestSizeSoFar)
-	r.worker.host.SetProperty(askState, encodeAsk(r.Headers, !r.modelInPath))
-}
-
-// pollHolder decides the request once the holder has seen all of it, or once no more comes.
-func (r *Request) pollHolder(now time.Duration) {
-	report, found := decodeReport(r.worker.host.Property(reportState))
-	if report.body.Bytes > r.holder.read {
-		r.holder.read, r.holder.progressAt = report.body.Bytes, now
-	}
-	comingStill := report.spilling || r.holder.read < maxGathered && now-r.holder.progressAt < r.gap(r.holder.read, report.body.Model, now)
-	progress := Progress{Known: PartOfBody, Body: report.body}
-	noHolder := !found && r.bodyCameUnseen()
-	switch {
-	case report.whole:
-		progress.Known = WholeBody
-	case !noHolder && comingStill && now-r.holder.since < maxGatheringTime:
-		r.worker.setDeadline(&r.deadline, now, min(max((now-r.holder.since)/4, time.Millisecond), pairPoll))
-		return
-	}
-	r.holder.asked = false
-	if !report.whole {
-		r.worker.host.SetProperty(askState, askWithdrawn)
-	}
-	// With no report, the body is left for this instance to gather. But one that has come with no length could not be held then.
-	if !found && (!noHolder || r.length >= 0) || r.decide(progress, now) == Pass {
-		r.resume()
-	}
 }
 
 func (pairInstall) holdResponse(w *Worker, patience time.Duration) (types.Action, time.Duration) {

@@ -69,6 +69,7 @@ type requestFlow struct {
 	gatherUntil time.Duration
 	spill       spill
 	holder      holderWait
+	interrupted bool
 }
 
 // Open reads the headers of the current stream.
@@ -126,6 +127,7 @@ func (r *Request) decide(p Progress, now time.Duration) Verdict {
 	case PartOfBody:
 		ifPassed, ifHeld = streaming, waitingEarly
 	}
+	r.interrupted = false
 	verdict := r.decider.Decide(p, now)
 	switch verdict {
 	case Pass:
@@ -169,6 +171,9 @@ func (r *Request) OnChunk(size int, end bool) types.Action {
 	}
 	if !r.reading() {
 		return abi.ActionHoldChunk // over HTTP/1 an empty call follows the last bytes
+	}
+	if r.holder.gaveUpAt != 0 {
+		r.noteUnreportedChunk(w.host.Uptime())
 	}
 	w.readChunk(abi.Request, size, r.Skimmer.Write)
 	r.read += int64(size)
@@ -240,16 +245,25 @@ func (r *Request) Expire(now time.Duration) {
 }
 
 // Interrupt has the next tick call the Owner of a request that waits.
-func (r *Request) Interrupt(now time.Duration) { r.worker.setDeadline(&r.deadline, now, 0) }
+func (r *Request) Interrupt(now time.Duration) {
+	r.interrupted = true
+	r.worker.setDeadline(&r.deadline, now, 0)
+}
+
+// Interrupted reports whether Interrupt has been called.
+func (r *Request) Interrupted() bool { return r.interrupted }
 
 // Release lets a request go on that was told to wait. It is for a tick, in the stream's context.
 func (r *Request) Release(now time.Duration) {
 	r.worker.deadlines.Remove(&r.deadline)
-	r.state = r.afterWait
-	if r.holder.asked { // only its headers have been decided
+	r.state, r.interrupted = r.afterWait, false
+	switch {
+	case r.holder.asked && r.state == gathering: // only its headers have been decided
 		r.holder.since = now
 		r.pollHolder(now)
 		return
+	case r.holder.asked:
+		r.withdrawAsk()
 	}
 	r.resume()
 }

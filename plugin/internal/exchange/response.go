@@ -58,8 +58,8 @@ func (r *Response) Remove(name string) {
 // EditsLate reports whether headers can be edited after Hold. If not, all edits must come before it.
 func (r *Response) EditsLate() bool { return r.worker.install.editsLate() }
 
-// MayResize reports whether the body can still be replaced by one of another length, once content-length has been removed.
-func (r *Response) MayResize() bool { return r.worker.install != pairInstall{} }
+// HoldsItself is false in a pair, where it is the other instance that holds the headers, and the body behind them.
+func (r *Response) HoldsItself() bool { return r.worker.install != pairInstall{} }
 
 // Hold keeps the headers from the client if the install can, and returns their action.
 func (r *Response) Hold(patience, now time.Duration) types.Action {

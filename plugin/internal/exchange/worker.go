@@ -1,6 +1,7 @@
 // Package exchange holds Envoy's rules for pausing, editing and answering a stream, and nothing else.
 // It knows no limit: it gathers a [Request] and asks a [Decider] whether that may go on, and
-// it holds a [Response] for as long as it is asked to. Every pause that it starts has a deadline.
+// it holds a [Response] for as long as it is asked to. Every pause has a deadline:
+// its own, or while a request waits, the Decider's.
 //
 // It must not import admission or policy.
 package exchange
@@ -36,6 +37,8 @@ type Worker struct {
 	deadlines heap.Heap[pause]
 	// spilled is the bytes of request bodies that are kept in the VM.
 	spilled int
+	// noReportsUntil is when a reader next asks a holder that has failed to report.
+	noReportsUntil time.Duration
 }
 
 // NewWorker returns a worker. inPair says that the plugin is one of the two instances of a pair.
@@ -69,18 +72,25 @@ func (w *Worker) setDeadline(d *deadline, now, patience time.Duration) {
 // Next returns the earliest deadline, or bucket.Forever.
 func (w *Worker) Next() time.Duration { return w.deadlines.NextOr(bucket.Forever) }
 
-// Expire ends up to limit pauses whose deadlines have come, and returns how many. It takes
-// the earliest first, so pauses that renew themselves cannot starve the rest.
-func (w *Worker) Expire(now time.Duration, limit int) (count int) {
-	for ; count < limit && w.Next() <= now; count++ {
+// Expire acts on the deadlines that have come, until it has ended limit pauses, and returns how many it has.
+// It takes the earliest first. Pauses that only renew themselves are bounded apart, so that they cannot starve the rest.
+func (w *Worker) Expire(now time.Duration, limit int) (ended int) {
+	const maxDeadlines = 128
+	for range maxDeadlines {
 		d := w.deadlines.First(now)
+		if d == nil || ended == limit {
+			break
+		}
 		entered := w.host.Enter(d.Value.stream)
 		w.deadlines.Remove(d)
 		if entered {
 			d.Value.owner.Expire(d.Value.side, now)
 		}
+		if !d.Queued() {
+			ended++
+		}
 	}
-	return count
+	return ended
 }
 
 // readChunk passes the current chunk to write, in pieces of the host's choosing.

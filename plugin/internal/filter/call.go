@@ -94,7 +94,7 @@ func (c *call) Expire(side abi.Side, now time.Duration) {
 	}
 	defer c.stream.rescue(exchange.InRequestTick)
 	switch {
-	case c.reservation.Snapshot().State != admission.Waiting:
+	case !c.request.Interrupted():
 		c.request.Expire(now)
 	case c.plugin.admitter.Draining():
 		c.refuse(c.reservation.Shutdown(now).Refusal, now)

@@ -56,7 +56,7 @@ func (c *call) onErrorBody(size int, end bool) types.Action {
 		return c.answerExactly(now)
 	case !tooLarge && (r.HasLength() || r.Received() < exchange.MaxHeld):
 		return r.HoldChunk()
-	case r.EditsLate():
+	case r.HoldsItself():
 		c.adviseByHeaders(c.plugin.host.Uptime())
 	}
 	action := r.Continue()
@@ -71,7 +71,7 @@ func (c *call) adviseByHeaders(now time.Duration) {
 	j.byHeaders = j.verdict
 	c.advise(now)
 	c.editInPlace()
-	c.answer.resizable = c.plugin.config.RewriteErrors && c.response.MayResize()
+	c.answer.resizable = c.plugin.config.RewriteErrors && c.response.HoldsItself()
 	if c.answer.resizable {
 		c.response.Remove("content-length")
 	}

@@ -2,6 +2,7 @@ package filter_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -104,4 +105,46 @@ func TestAReaderWithNoHolderStillHolds(t *testing.T) {
 	h := start(t, host.Config{Install: host.Single, Plugin: `{"role":"reader","limits":[{"name":"l","tpm":1e6,` + everySecond + `}]}`})
 	expectIntact(t, h.Do(chat("k"), nil), chat("k"), 0, 2*time.Millisecond)
 	expectIntact(t, h.Do(chat("k"), nil), chat("k"), time.Second, 10*time.Millisecond)
+}
+
+func TestAPairHoldsABodyThatComesLateOrPauses(t *testing.T) {
+	// send returns when the upstream had the whole call, whose pieces come 150 ms apart after its headers.
+	send := func(h *host.Host, pieces ...string) (arrived time.Duration) {
+		began, body := h.Elapsed(), strings.Join(pieces, "")
+		received := 0
+		s := h.Open(host.StreamConfig{Client: func(host.Frame) {}, Upstream: func(_ *host.Attempt, f host.Frame) {
+			received += len(f.Data)
+			if len(f.Data) > 0 && received == len(body) {
+				arrived = h.Elapsed() - began
+			}
+		}})
+		s.Send(host.Frame{Headers: pairs(":method", "POST", ":authority", "api.openai.com", ":path", "/v1/chat/completions",
+			"authorization", "Bearer k", "content-length", fmt.Sprint(len(body)))})
+		for i, piece := range pieces {
+			if piece != "" {
+				s.Send(host.Frame{Data: []byte(piece), End: i == len(pieces)-1})
+			}
+			h.Advance(150 * time.Millisecond)
+		}
+		h.Advance(2 * time.Second)
+		return arrived
+	}
+	inEachPair(t, limits(`{"name":"l","match":{"model":"m"},`+everySecond+`}`), func(t *testing.T, h *host.Host) {
+		same, other := prompt("m", 100, ""), prompt("other", 100, "")
+		h.Do(post(chatURL, "k", same), nil)
+		near(t, "a late body's wait", send(h, "", same), time.Second, 10*time.Millisecond)
+		h.Do(post(chatURL, "k", same), nil)
+		near(t, "the wait of another model's call", send(h, other[:50], other[50:]), 175*time.Millisecond, 25*time.Millisecond)
+	})
+}
+
+func TestSlowUploadsDoNotDelayAPairsWaiters(t *testing.T) {
+	h := start(t, host.Config{Install: host.Pair, Plugin: `{"limits":[{"name":"l","tpm":1e9,` + everySecond + `}]}`})
+	for i := range 300 {
+		r := chat(fmt.Sprint("uploader-", i))
+		r.Body, r.Chunks, r.Gap = "", host.Split(r.Body, 2), 50*time.Millisecond
+		h.Start(r, nil)
+	}
+	h.Do(chat("k"), nil)
+	expectIntact(t, h.Do(chat("k"), nil), chat("k"), time.Second, 20*time.Millisecond)
 }

@@ -153,5 +153,6 @@ func (c *call) refuse(r *admission.Refusal, now time.Duration) {
 	draft := advice.Draft(headers)
 	c.spellLimits(&draft)
 	caller.Annotate(&draft, &j.verdict, &j.advice, advice.SourceLocal)
+	c.response.Close() // an upstream that answered early may have been held
 	c.request.Refuse(status, wire.Headers(draft), body)
 }

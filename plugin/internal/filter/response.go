@@ -115,7 +115,7 @@ func (c *call) onResponseBody(size int, end bool) types.Action {
 
 // stopHolding gives up on a body that is slow: the client gets what the headers alone imply.
 func (c *call) stopHolding(now time.Duration) {
-	if c.answer.phase == readingError && c.response.EditsLate() {
+	if c.answer.phase == readingError && c.response.HoldsItself() {
 		c.adviseByHeaders(now)
 	}
 	c.response.Release()

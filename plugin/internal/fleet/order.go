@@ -25,6 +25,7 @@ func wholeSteps(amount, step int64) int64 { return min(amount/step, 1<<28) * ste
 // ahead is how far over the limit the replica may lease.
 func (l *lease) planStock(m moment, spare, ahead int64) order {
 	held, horizon, meanCost := l.heldCost(m), l.kind().horizon(), int64(l.demand.meanCost)
+	// An idle lease has no spare, so its goal is 0 and all of its stock goes back.
 	goal, free, overLimit := spare+held, l.free(m), min(l.overLimit(m), l.stock)
 	switch {
 	case overLimit > 0 && (ahead == 0 || l.newest.end-l.newest.size-l.limitLevel(m) > 2*int64(horizon)):

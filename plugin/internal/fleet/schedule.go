@@ -10,7 +10,7 @@ import (
 // watch is a lease that this worker must come back to.
 type watch struct {
 	id state.ID
-	// From the time at which item is due, the lease may join any batch. At deadline it gets a call of its own.
+	// From the time at which item is due, the lease may join any batch. At deadline it gets an RPC of its own.
 	item     heap.Item[*watch]
 	deadline time.Duration
 	ready    bool

@@ -258,7 +258,7 @@ func (c *call) decided(d gate.Decision) {
 	case d.Outcome == gate.Hold:
 		r.Wake(r.queue.Next(), w.now)
 		return
-	case d.Outcome == gate.Refuse && c.claim.StopWaiting():
+	case d.Outcome == gate.Refuse && c.claim.StopAwaitingService():
 		c.decided(r.queue.Admit(&c.ticket, w.now))
 		return
 	}

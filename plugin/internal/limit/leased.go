@@ -18,7 +18,7 @@ const leasePoll = 3 * time.Millisecond
 // as well, so no replica passes the limit alone, whatever becomes of the service.
 type leases struct {
 	counters counterSet
-	byMeter  []lease
+	byMeter  []leasedMeter
 	// firstLookAt is when the call first came, and pendingSince when it last began to wait for the service.
 	firstLookAt, pendingSince time.Duration
 	looked, pending           bool
@@ -56,8 +56,8 @@ func (l *leases) take(f *fleet.Fleet, c *choice, force bool, now time.Duration) 
 // AwaitsLease reports whether an outlook of a reservation's finds the call held up only by the fleet's service.
 func AwaitsLease(o *gate.Outlook) bool { return cause(o.Cause) == causeLeasePending }
 
-// StopWaiting has the call decided by what the replica knows already, and reports whether it was waiting for the service.
-func (r *Reservation) StopWaiting() (was bool) {
+// StopAwaitingService has the call decided by what the replica knows already, and reports whether it was waiting for the service.
+func (r *Reservation) StopAwaitingService() (was bool) {
 	was, r.leases.impatient, r.leases.pending = r.leases.pending, true, false
 	return was
 }
@@ -90,8 +90,8 @@ func (r *Reservation) Family() uint64 {
 	return binary.BigEndian.Uint64(sum[:])
 }
 
-// lease is what leasedRate and leasedBudget have in common.
-type lease struct {
+// leasedMeter is what leasedRate and leasedBudget have in common.
+type leasedMeter struct {
 	owner *Reservation
 	meter *policy.Meter
 	// local is the same rate in this proxy, or nil for a budget.
@@ -102,7 +102,7 @@ type lease struct {
 	opened, taken bool
 }
 
-func (l *lease) open(now time.Duration) *fleet.LeaseUse {
+func (l *leasedMeter) open(now time.Duration) *fleet.LeaseUse {
 	if !l.opened {
 		var rate bucket.Rate
 		if l.local != nil {
@@ -116,7 +116,7 @@ func (l *lease) open(now time.Duration) *fleet.LeaseUse {
 }
 
 // awaitingService gives the finding if the service has yet to answer, or is down.
-func (l *lease) awaitingService(o fleet.Outlook) (f finding, ok bool) {
+func (l *leasedMeter) awaitingService(o fleet.Outlook) (f finding, ok bool) {
 	switch o.Verdict {
 	case fleet.Pending:
 		return finding{meter: l.meter, cause: causeLeasePending, wait: leasePoll, queueID: l.use.QueueID(), anyPending: true}, true
@@ -126,7 +126,7 @@ func (l *lease) awaitingService(o fleet.Outlook) (f finding, ok bool) {
 	return f, false
 }
 
-func (l *lease) take(a amount, force bool, now time.Duration) bool {
+func (l *leasedMeter) take(a amount, force bool, now time.Duration) bool {
 	l.taken = l.open(now).Take(capped(l.meter, a.needed), force, now)
 	if l.taken {
 		l.use.Correct(a.reserved, false, now)
@@ -135,21 +135,21 @@ func (l *lease) take(a amount, force bool, now time.Duration) bool {
 }
 
 // settle also charges a meter on which the call reserved nothing.
-func (l *lease) settle(_ amount, cost int64, now time.Duration) {
+func (l *leasedMeter) settle(_ amount, cost int64, now time.Duration) {
 	if l.taken || cost > 0 {
 		l.open(now).Correct(cost, true, now)
 	}
 	l.taken = false
 }
 
-func (l *lease) level(time.Duration) (remaining int64, untilFull time.Duration, known bool) {
+func (l *leasedMeter) level(time.Duration) (remaining int64, untilFull time.Duration, known bool) {
 	if !l.opened {
 		return 0, 0, false
 	}
 	return l.use.Remaining(), l.use.UntilFull(), true
 }
 
-type leasedRate struct{ *lease }
+type leasedRate struct{ *leasedMeter }
 
 func (c leasedRate) check(a amount, now time.Duration) finding {
 	o := c.open(now).Look(capped(c.meter, a.needed), now)
@@ -159,7 +159,7 @@ func (c leasedRate) check(a amount, now time.Duration) finding {
 	return c.local.findingOf(o.Wait, a, now)
 }
 
-type leasedBudget struct{ *lease }
+type leasedBudget struct{ *leasedMeter }
 
 func (c leasedBudget) check(a amount, now time.Duration) finding {
 	o := c.open(now).Look(capped(c.meter, a.needed), now)

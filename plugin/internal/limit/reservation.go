@@ -91,7 +91,7 @@ func (r *Reservation) openCounters(isLeased bool) {
 			r.local = append(r.local, meteredCounter{m, rate})
 		}
 		if isLeased {
-			r.leases.byMeter = append(r.leases.byMeter, lease{owner: r, meter: m, local: rate})
+			r.leases.byMeter = append(r.leases.byMeter, leasedMeter{owner: r, meter: m, local: rate})
 			l := &r.leases.byMeter[len(r.leases.byMeter)-1]
 			var counter Counter = leasedRate{l}
 			if rate == nil {
