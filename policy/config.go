@@ -7,9 +7,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/llmlimit/llmlimit/internal/document"
+	"github.com/llmlimit/llmlimit/internal/jsonview"
 	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
@@ -179,7 +178,7 @@ func syntaxProblem(text string) string {
 		return "the configuration is not UTF-8 text"
 	case wire.NestsDeeper(text, maxDepth):
 		return fmt.Sprintf("the configuration nests more than %d levels deep", maxDepth)
-	case gjson.Valid(text):
+	case jsonview.Valid(text, maxDepth):
 		return ""
 	case looksLikeRego(text):
 		return regoAdvice

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidwall/gjson"
+	"github.com/llmlimit/llmlimit/internal/jsonview"
 
 	"github.com/llmlimit/llmlimit/internal/document"
 )
@@ -28,7 +28,7 @@ type sketch struct {
 // visit runs a reader twice, as some look at a value's type before they read it.
 func (s *sketch) visit(parent node, field string, read func(node)) {
 	for _, value := range []string{`"x"`, `{}`} {
-		parent.Value, parent.Field = gjson.Parse(value), field
+		parent.Value, parent.Field = jsonview.Parse(value), field
 		read(parent)
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/llmlimit/llmlimit/host"
 	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/document/textfile"
@@ -67,7 +69,7 @@ func Parse(name string, text []byte) ([]*Case, error) {
 func readDocument(n node) (cases []*Case) {
 	shared := settings{installs: []host.Install{host.Flag}, request: defaultRequest}
 	has := func(keys ...string) bool {
-		return slices.ContainsFunc(slices.Collect(maps.Keys(n.Value.Map())), func(key string) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Keys(gjson.Parse(n.Value.Raw).Map())), func(key string) bool {
 			_, ok := document.FindName(key, keys)
 			return ok
 		})

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/llmlimit/llmlimit/internal/document"
 )
 
@@ -61,7 +63,7 @@ func bodyOf(n node) string {
 		return n.Verbatim()
 	}
 	n.Any(func(node) any { return nil }) // to refuse a key that is given twice
-	return n.Value.Get("@ugly").Raw
+	return gjson.Get(n.Value.Raw, "@ugly").Raw
 }
 
 func jsonText(v any) string {

@@ -6,7 +6,7 @@ import (
 	"sort"
 	"strconv"
 
-	"github.com/tidwall/gjson"
+	"github.com/llmlimit/llmlimit/internal/jsonview"
 )
 
 // Position is a line of a file. The line is 0 if it is unknown.
@@ -59,7 +59,7 @@ func (d *Document) Position(offset int) Position { return Position{d.File, d.mar
 
 // Read runs read on the document. Its error starts with the file and the line.
 func (d *Document) Read(read func(Node)) error {
-	r, root := &reading{source: d}, gjson.Parse(d.JSON)
+	r, root := &reading{source: d}, jsonview.Parse(d.JSON)
 	read(Node{Value: root, Offset: root.Index, Keep: func(any) {}, reading: r})
 	if r.first == nil {
 		return nil

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/tidwall/gjson"
+	"github.com/llmlimit/llmlimit/internal/jsonview"
 )
 
 // Error says which field of a document is wrong, and why. It never holds a credential.
@@ -33,7 +33,7 @@ func (e *Error) Error() string {
 // Node is one JSON value being read. Reading never stops: a bad value yields
 // zero, and the document keeps its first error. The zero Node is that of an absent key.
 type Node struct {
-	Value gjson.Result
+	Value jsonview.Value
 	Field string
 	// Offset is that of the value's key, if it has one: a value may start on a later line.
 	Offset int
@@ -54,7 +54,7 @@ type reading struct {
 // Read runs read on valid JSON, and returns its canonical form. Its error is an *Error.
 func Read(json string, read func(Node)) (canonical any, err error) {
 	r := &reading{}
-	read(Node{Value: gjson.Parse(json), reading: r, Keep: func(v any) { canonical = v }})
+	read(Node{Value: jsonview.Parse(json), reading: r, Keep: func(v any) { canonical = v }})
 	if r.first != nil {
 		return nil, r.first
 	}
@@ -75,7 +75,7 @@ func (n Node) Failed() bool { return n.first != nil }
 func (n Node) Given() bool { return n.reading != nil }
 
 // IsNull reports whether the node has no value, as after "key:".
-func (n Node) IsNull() bool { return n.Value.Type == gjson.Null }
+func (n Node) IsNull() bool { return n.Value.IsNull() }
 
 // Expected fails a value of the wrong kind.
 func (n Node) Expected(what string) {
@@ -87,7 +87,7 @@ func (n Node) Expected(what string) {
 		found = "a list"
 	case n.IsNull():
 		found = "no value"
-	case n.Value.Type == gjson.String:
+	case n.Value.Type == jsonview.String:
 		found = Quote(n.Value.Str)
 	}
 	n.Fail("expected %s, found %s", what, found)
@@ -113,7 +113,7 @@ func (n Node) entries(name func(key Node) string, read func(name string, value N
 	}
 	canonical := map[string]any{}
 	n.Keep(canonical)
-	n.Value.ForEach(func(key, value gjson.Result) bool {
+	n.Value.ForEach(func(key, value jsonview.Value) bool {
 		at := Node{Value: key, Field: n.Field, Offset: key.Index, reading: n.reading}
 		spelling := name(at)
 		if _, seen := canonical[spelling]; seen {
@@ -189,8 +189,10 @@ func (n Node) List(read func(item Node)) {
 	add := func(v any) { canonical = append(canonical, v) }
 	switch {
 	case n.Value.IsArray():
-		n.Value.ForEach(func(index, item gjson.Result) bool {
-			read(Node{item, n.Field + "[" + strconv.Itoa(int(index.Num)) + "]", item.Index, add, n.reading})
+		index := 0
+		n.Value.ForEach(func(_, item jsonview.Value) bool {
+			read(Node{item, n.Field + "[" + strconv.Itoa(index) + "]", item.Index, add, n.reading})
+			index++
 			return !n.Failed()
 		})
 	case n.IsNull():

@@ -5,17 +5,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
+	"github.com/llmlimit/llmlimit/internal/jsonview"
 )
 
 // Verbatim returns a scalar as it was written, with its spaces. An absent key gives "".
 func (n Node) Verbatim() string { return n.written("a single value") }
 
 func (n Node) written(what string) string {
-	if n.Value.Type == gjson.String || !n.Given() {
+	if n.Value.Type == jsonview.String || !n.Given() {
 		return n.Value.Str
 	}
-	if n.Value.Type == gjson.JSON || n.IsNull() {
+	if n.Value.IsObject() || n.Value.IsArray() || n.IsNull() {
 		n.Expected(what)
 		return ""
 	}
@@ -45,11 +45,11 @@ func (n Node) Text(clean func(string) (string, error)) string {
 	n.Accepts(ScalarKind{Kind: "string"})
 	// On their way here 4.10 may have become 4.1, and a long id may have been rounded.
 	const exactDigits = 15
-	if raw := n.Value.Raw; n.Value.Type == gjson.Number && (!allDigits(raw) || len(raw) > exactDigits) {
+	if raw := n.Value.Raw; n.Value.Type == jsonview.Number && (!allDigits(raw) || len(raw) > exactDigits) {
 		n.Fail("%s was read as a number: put it in quotes", Quote(raw))
 	}
 	if n.Value.IsBool() {
-		n.Value = gjson.Result{Type: gjson.String, Str: n.Value.Raw}
+		n.Value = jsonview.Value{Type: jsonview.String, Str: n.Value.Raw}
 	}
 	text := Scalar(n, "text", clean)
 	n.Keep(text)

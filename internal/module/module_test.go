@@ -161,7 +161,7 @@ func TestTheFilterIsSmall(t *testing.T) {
 	}
 	const importers = `{{range .Imports}}{{if eq . "encoding/json"}}{{$.ImportPath}}{{end}}{{end}}`
 	out, err := run(t.Context(), "../..", nil, "go", "list", "-deps", "-f", importers, "./plugin")
-	if got := strings.TrimSpace(string(out)); err != nil || got != "github.com/tidwall/pretty" {
+	if got := strings.TrimSpace(string(out)); err != nil || got != "" {
 		t.Errorf("encoding/json is imported by %q (%v)", got, err)
 	}
 }

@@ -1,12 +1,13 @@
 package wire
 
 import (
+	"math"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
+	"github.com/llmlimit/llmlimit/internal/jsonview"
 )
 
 // Failure is a provider's error, whatever its envelope.
@@ -33,7 +34,7 @@ const (
 	maxMessage   = 8 << 10
 	maxName      = 256     // of a code or a type
 	maxPlainText = 4 << 10 // longer text is a page, not a message
-	// maxDocumentDepth protects the VM's stack, since gjson recurses.
+	// maxDocumentDepth protects the VM's stack, since checking JSON recurses.
 	maxDocumentDepth = 64
 
 	byteOrderMark = "\xef\xbb\xbf"
@@ -90,41 +91,50 @@ func failureInEvents(text string) *Failure {
 	return nil
 }
 
+// failurePaths lead to MiniMax's status, to an error that an aggregator relays, and then to the objects
+// that may hold the error. The innermost is the most specific; the outer ones fill its gaps.
+var failurePaths = [...]string{
+	"base_resp", "error.metadata.raw",
+	"error.error", "error", "response.error", "choices.0.error", "errors.0", "detail", "detail.0", "message", "message.detail.0",
+}
+
 // failureInDocument reads the envelope. The caller completes the result with readMessage.
 func failureInDocument(document string) *Failure {
 	if !validDocument(document) {
 		return nil
 	}
-	root := gjson.Parse(document)
+	root := jsonview.Parse(document)
 	if root.IsArray() {
 		root = root.Get("0")
 	}
-	if root.Type == gjson.String {
+	if root.Type == jsonview.String {
 		return &Failure{Message: root.Str}
 	}
 	if !root.IsObject() {
 		return nil
 	}
 	f := &Failure{Document: root.Raw, DetailWait: detailWait(root, 0)}
-	// The innermost object is the most specific; the outer ones fill its gaps.
-	for _, path := range [...]string{"error.error", "error", "response.error", "choices.0.error", "errors.0", "detail", "detail.0", "message", "message.detail.0"} {
-		if inner := root.Get(path); inner.IsObject() {
+	var found [len(failurePaths)]jsonview.Value
+	root.GetEach(failurePaths[:], found[:])
+	status, relayed, inners := found[0], found[1].String(), found[2:]
+	for _, inner := range inners {
+		if inner.IsObject() {
 			f.fillFrom(inner)
 		}
 	}
-	if status := root.Get("base_resp"); status.Get("status_code").Int() != 0 {
+	if math.Abs(status.Get("status_code").Float()) >= 1 {
 		f.Code = firstOf(f.Code, status.Get("status_code").String())
 		f.Message = firstOf(f.Message, status.Get("status_msg").Str)
 	}
 	f.fillFrom(root)
-	if relayed := root.Get("error.metadata.raw").String(); relayed != "" {
+	if relayed != "" {
 		f.Message = strings.TrimPrefix(f.Message+": "+relayed, ": ")
 	}
 	return f
 }
 
 // fillFrom takes from an object whichever of the code, type and message f lacks.
-func (f *Failure) fillFrom(object gjson.Result) {
+func (f *Failure) fillFrom(object jsonview.Value) {
 	var code, backupCode, kind, backupKind, message, backupMessage string
 	for key, value := range object.ForEach {
 		switch strings.ToLower(key.Str) {
@@ -154,8 +164,8 @@ func (f *Failure) fillFrom(object gjson.Result) {
 	f.Message = firstOf(f.Message, message, backupMessage)
 }
 
-func scalarText(value gjson.Result) string {
-	if value.Type == gjson.Number {
+func scalarText(value jsonview.Value) string {
+	if value.Type == jsonview.Number {
 		return strings.TrimSuffix(value.Raw, ".0")
 	}
 	return value.Str
@@ -179,7 +189,7 @@ func exceptionName(value string) string {
 var joinWords = strings.NewReplacer("_", "", "-", "")
 
 // detailWait returns the longest wait that a member of value states.
-func detailWait(value gjson.Result, depth int) time.Duration {
+func detailWait(value jsonview.Value, depth int) time.Duration {
 	const maxDepth = 4 // error.details[].retryDelay
 	var wait time.Duration
 	for key, member := range value.ForEach {
@@ -190,7 +200,7 @@ func detailWait(value gjson.Result, depth int) time.Duration {
 		case "retryafterms":
 			wait = max(wait, memberWait(member, time.Millisecond))
 		default:
-			if member.Type == gjson.JSON && depth < maxDepth {
+			if (member.IsObject() || member.IsArray()) && depth < maxDepth {
 				wait = max(wait, detailWait(member, depth+1))
 			}
 		}
@@ -199,39 +209,23 @@ func detailWait(value gjson.Result, depth int) time.Duration {
 }
 
 // memberWait reads a number of units, a duration such as "34s", or protobuf's {seconds, nanos}.
-func memberWait(member gjson.Result, unit time.Duration) time.Duration {
+func memberWait(member jsonview.Value, unit time.Duration) time.Duration {
 	if member.IsObject() {
 		return durationOf(member.Get("seconds").Float()+member.Get("nanos").Float()/1e9, time.Second)
 	}
 	if duration, _, ok := cutDuration(member.Str); ok {
 		return duration
 	}
-	if member.Type == gjson.True {
+	if member.IsBool() {
 		return 0
 	}
 	return durationOf(member.Float(), unit)
 }
 
-// validDocument reports whether document is JSON that gjson can safely walk.
+// validDocument reports whether document is JSON that is safe to walk.
 func validDocument(document string) bool {
-	return !NestsDeeper(document, maxDocumentDepth) && gjson.Valid(document)
+	return jsonview.Valid(document, maxDocumentDepth)
 }
 
-// NestsDeeper reports whether JSON has more than so many levels. It guards gjson, which recurses.
-func NestsDeeper(document string, levels int) bool {
-	depth, quoted := 0, false
-	for i := 0; i < len(document) && depth <= levels; i++ {
-		switch c := document[i]; {
-		case c == '"':
-			quoted = !quoted
-		case quoted && c == '\\':
-			i++
-		case quoted:
-		case c == '{' || c == '[':
-			depth++
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	return depth > levels
-}
+// NestsDeeper reports whether JSON has more than so many levels. It guards readers that recurse.
+func NestsDeeper(document string, levels int) bool { return jsonview.Depth(document) > levels }

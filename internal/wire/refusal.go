@@ -3,7 +3,7 @@ package wire
 import (
 	"strconv"
 
-	"github.com/tidwall/gjson"
+	"github.com/llmlimit/llmlimit/internal/eval"
 )
 
 // Envelope is the error format that an SDK parses.
@@ -90,7 +90,7 @@ func fill(template string, values ...string) []byte {
 	out := make([]byte, 0, 256)
 	for i := range len(template) {
 		if template[i] == '?' {
-			out, values = gjson.AppendJSONString(out, values[0]), values[1:]
+			out, values = append(out, eval.ToJSON(eval.String(values[0]))...), values[1:]
 		} else {
 			out = append(out, template[i])
 		}

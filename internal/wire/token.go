@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"strings"
 
-	"github.com/tidwall/gjson"
+	"github.com/llmlimit/llmlimit/internal/jsonview"
 )
 
 // gather returns the whole token so far, up to limit bytes. It copies only a token that comes in pieces.
@@ -75,12 +75,36 @@ func (s *scanner) beginMember(name []byte) {
 	s.features |= s.node.proves
 }
 
-// unquote returns the string whose contents are written as text.
+// unquote returns the string whose contents are written as text. One with escapes
+// ends at its first fault, since the scanner does not check strings and may cut one short.
 func unquote(text []byte) string {
 	if bytes.IndexByte(text, '\\') < 0 {
 		return string(text)
 	}
-	return gjson.Parse(`"` + string(text) + `"`).Str
+	end := 0
+	for end < len(text) {
+		n := characterLength(text[end:])
+		if n == 0 {
+			break
+		}
+		end += n
+	}
+	return jsonview.Unescape(string(text[:end]))
+}
+
+// characterLength returns the length of the byte or escape that starts text, or 0 if a string may not hold it.
+func characterLength(text []byte) int {
+	switch {
+	case text[0] >= ' ' && text[0] != '\\':
+		return 1
+	case text[0] < ' ' || len(text) < 2:
+		return 0
+	case strings.IndexByte(`"\/bfnrt`, text[1]) >= 0:
+		return 2
+	case text[1] == 'u' && len(text) >= 6 && len(bytes.TrimLeft(text[2:6], "0123456789abcdefABCDEF")) == 0:
+		return 6
+	}
+	return 0
 }
 
 // beginString decides what becomes of the string value that has just opened.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/document/textfile"
+	"github.com/llmlimit/llmlimit/internal/jsonview"
 )
 
 // isData follows OPA's bundles: a/b/data.json or data.yaml is the document data.a.b.
@@ -77,10 +78,10 @@ func dataScalar(n document.Node) any {
 			n.Fail("%v", err)
 		}
 		return asOPA["value"]
-	case n.Value.Type == gjson.Number:
+	case n.Value.Type == jsonview.Number:
 		return json.Number(text)
 	}
-	return n.Value.Value()
+	return gjson.Parse(n.Value.Raw).Value()
 }
 
 func mergeData(into, from map[string]any, at string) error {
