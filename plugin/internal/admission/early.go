@@ -58,7 +58,8 @@ func (r *Reservation) reserveOnEstimate(request Request, now time.Duration) Deci
 	doubtful := r.request.Call.Doubtful
 	limits, _ := r.boundDoubt(slices.DeleteFunc(slices.Clone(r.rules.Limits), func(l *policy.Limit) bool {
 		// Of the limits that may be another model's, only those matter that the call could wait for.
-		return !l.Applies(r.request.Call) || doubtful && l.MaxWait == 0 && (!leases || l.ProxyScope)
+		// A limit in shadow is judged once, by the whole body.
+		return l.Shadow || !l.Applies(r.request.Call) || doubtful && l.MaxWait == 0 && (!leases || l.ProxyScope)
 	}))
 	for {
 		r.openLimits(limits, now)
@@ -87,7 +88,7 @@ func (r *Reservation) revise(limits []*policy.Limit, now time.Duration) {
 	for i := range r.limits {
 		for j := range estimated {
 			if l := &r.limits[i]; l.QueueID() == estimated[j].QueueID() {
-				l.Inherit(&estimated[j], r.waited > 0 || r.admitter.shadows(l.Limit), now)
+				l.Inherit(&estimated[j], r.waited > 0, now)
 			}
 		}
 	}

@@ -11,7 +11,10 @@ import (
 )
 
 // Who refused: the provider, or the filter.
-const SourceUpstream, SourceLocal = "upstream", "local"
+const (
+	SourceUpstream = "upstream"
+	SourceLocal    = "local"
+)
 
 // ClassDenied stands in for the class of a call that the policy forbids. It is no limit, so no header names it.
 const ClassDenied policy.Class = "denied"

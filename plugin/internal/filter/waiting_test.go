@@ -154,3 +154,20 @@ func TestManyHeldAnswersAreAllLetGoOnTime(t *testing.T) {
 		}
 	})
 }
+
+func TestATenantThatHadTheWholeLimitKeepsItsShareWhenAnotherComes(t *testing.T) {
+	h := start(t, host.Config{Plugin: `{"tenant":"header:x-team","limits":[{"name":"l","per":[],"rpm":60,"shares":{"*":1}}]}`})
+	untilRefused(t, h, chat("k", "x-team", "b"), nil)
+	passed := map[string]int{}
+	for range 300 {
+		for _, team := range []string{"a", "b"} {
+			if h.Do(chat("k", "x-team", team), nil).Status == 200 {
+				passed[team]++
+			}
+		}
+		h.Advance(100 * time.Millisecond)
+	}
+	if passed["a"] < 12 || passed["b"] < 12 {
+		t.Errorf("of 30 calls that the limit allowed, the tenants got %v", passed)
+	}
+}

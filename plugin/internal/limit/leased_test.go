@@ -159,7 +159,7 @@ func TestACallThatCannotWaitForALeaseGoesByTheReplicasShare(t *testing.T) {
 	r := newReplica(t, &ratelimit.Service{}, priced, `"rpm": 60`)
 	s := r.arrive("m", small)
 	s.r.Look(r.now)
-	equal(t, "it was waiting", s.r.StopWaiting(), true)
+	equal(t, "it was waiting", s.r.StopAwaitingService(), true)
 	equal(t, "it is taken", s.r.Take(r.now), true)
 	equal(t, "unleased calls", r.unleased, 1)
 }

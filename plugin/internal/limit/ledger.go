@@ -60,12 +60,16 @@ func (l *Ledger) Heartbeat(now time.Duration) time.Duration {
 	if l.openSlots == 0 {
 		return bucket.Forever
 	}
+	l.showAlive(now)
+	return l.heartbeatAt + heartbeatInterval
+}
+
+func (l *Ledger) showAlive(now time.Duration) {
 	if now < l.heartbeatAt || now >= l.heartbeatAt+heartbeatInterval {
 		l.heartbeatAt = now
 		var alive byte
 		state.Change(l.heartbeats, state.ID{l.space.Worker}, now, &alive, func() time.Duration { return now + 3*heartbeatInterval })
 	}
-	return l.heartbeatAt + heartbeatInterval
 }
 
 func (l *Ledger) isDead(h holder, now time.Duration) bool {

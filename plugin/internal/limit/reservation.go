@@ -176,6 +176,9 @@ func (r *Reservation) Take(now time.Duration) bool { return r.take(false, now) }
 func (r *Reservation) Overdraw(now time.Duration) bool { return r.take(true, now) }
 
 func (r *Reservation) take(force bool, now time.Duration) bool {
+	if r.holdsSlot() { // first, or another worker could take this one for dead and its new slot for void
+		r.ledger.showAlive(now)
+	}
 	var fits bool
 	r.ledger.change(&r.record, now, func() time.Duration {
 		r.chosen = r.choose(now)
@@ -195,7 +198,6 @@ func (r *Reservation) take(force bool, now time.Duration) bool {
 	r.state = taken
 	if r.holdsSlot() {
 		r.ledger.openSlots++
-		r.ledger.Heartbeat(now)
 	}
 	if r.share != nil && !r.share.take(&r.chosen, force, now) || !r.leases.take(r.ledger.fleet, &r.chosen, force, now) {
 		r.Undo(now)
@@ -206,10 +208,6 @@ func (r *Reservation) take(force bool, now time.Duration) bool {
 // Inherit takes the place of an earlier reservation on the same record, which was made on an estimate of
 // the call. Unless forced, it takes nothing if what the call needs beyond that does not fit. The caller undoes the earlier one.
 func (r *Reservation) Inherit(earlier *Reservation, force bool, now time.Duration) {
-	if earlier.state == witnessed {
-		r.Witness()
-		return
-	}
 	r.ledger.change(&earlier.record, now, func() time.Duration {
 		earlier.leaveFlight(now) // or the call would not count as alone
 		return now

@@ -84,7 +84,23 @@ func (s *tenantShare) resize(fraction float64) {
 func (s *tenantShare) look(c *choice, now time.Duration) finding {
 	s.enrol(now)
 	s.owner.ledger.read(&s.record, now)
+	if s.record.fraction > float32(s.fraction) {
+		s.shrink(c, now)
+	}
 	return s.counters.check(c, now)
+}
+
+// shrink stores the share at its smaller size. Otherwise a tenant that is refused would never work off what it used of the larger.
+func (s *tenantShare) shrink(c *choice, now time.Duration) {
+	s.owner.ledger.change(&s.record, now, func() time.Duration {
+		for _, counter := range s.counters {
+			if rate, isRate := counter.Counter.(*shareOfRate); isRate && counter.meter.Amount > 0 {
+				rate.trim(c.on(counter.meter), now)
+			}
+		}
+		s.record.fraction = float32(s.fraction)
+		return s.counters.fullAt(now)
+	})
 }
 
 func (s *tenantShare) take(c *choice, force bool, now time.Duration) bool {
@@ -160,9 +176,13 @@ func (c *shareOfRate) check(a amount, now time.Duration) finding {
 	return c.share.finding(finding{meter: c.meter, wait: c.ownWait(a, now), refillTime: c.rate.RefillTime(a.reserved)}, untilLendable)
 }
 
-func (c *shareOfRate) take(a amount, force bool, now time.Duration) bool {
+func (c *shareOfRate) trim(a amount, now time.Duration) {
 	trimmed := c.trimmed(a, now)
 	*c.record.open(keyOf(c.meter)) = trimmed
+}
+
+func (c *shareOfRate) take(a amount, force bool, now time.Duration) bool {
+	c.trim(a, now)
 	return c.share.borrowed || c.rateCounter.take(a, force, now)
 }
 
