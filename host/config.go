@@ -16,6 +16,8 @@ type Config struct {
 	Module []byte
 	// Plugin is the plugin configuration, as `llmlimit config` prints it.
 	Plugin string
+	// Env is the module's whole environment, from which pools read vendor keys.
+	Env map[string]string
 	// Install is how the filter is put in the chain.
 	Install Install
 	// Workers is the number of worker threads. The default is 1.

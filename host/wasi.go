@@ -3,6 +3,8 @@ package host
 import (
 	"encoding/binary"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 )
 
@@ -21,8 +23,8 @@ const stdout, stderr = 1, 2
 var wasiFunctions = map[string]hostFunction{
 	"args_get":            {"ii", initialising, always(ok)},
 	"args_sizes_get":      {"ii", initialising, noStrings},
-	"environ_get":         {"ii", initialising, always(ok)},
-	"environ_sizes_get":   {"ii", initialising, noStrings},
+	"environ_get":         {"ii", initialising, environGet},
+	"environ_sizes_get":   {"ii", initialising, environSizes},
 	"clock_time_get":      {"iIi", allocating, clockTimeGet},
 	"random_get":          {"ii", initialising, randomGet},
 	"sched_yield":         {"", initialising, always(ok)},
@@ -46,6 +48,29 @@ func always(s status) func(*vm, []uint64) status {
 func noStrings(v *vm, args []uint64) status {
 	if v.putWord(args[0], 0) != ok || v.putWord(args[1], 0) != ok {
 		return errFault
+	}
+	return ok
+}
+
+func environSizes(v *vm, args []uint64) status {
+	env, size := v.worker.process.config.Env, 0
+	for name, value := range env {
+		size += len(name) + len("=") + len(value) + len("\x00")
+	}
+	if v.putWord(args[0], uint32(len(env))) != ok || v.putWord(args[1], uint32(size)) != ok {
+		return errFault
+	}
+	return ok
+}
+
+func environGet(v *vm, args []uint64) status {
+	env, pointerAt, textAt := v.worker.process.config.Env, args[0], uint32(args[1])
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		text := name + "=" + env[name] + "\x00"
+		if v.putWord(pointerAt, textAt) != ok || !v.memory.WriteString(textAt, text) {
+			return errFault
+		}
+		pointerAt, textAt = pointerAt+4, textAt+uint32(len(text))
 	}
 	return ok
 }

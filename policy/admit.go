@@ -131,10 +131,11 @@ func (c *Call) matchedPath() string {
 	return c.foldedPath.get(c, func(c *Call) string { return strings.ToLower(c.path()) })
 }
 
-// Applies checks the parts of the limit's match that Admit leaves open: the tenant, the key and the path.
+// Applies checks the parts of the limit's match that Admit leaves open: the tenant, the key, the path and the upstream.
 func (l *Limit) Applies(c *Call) bool {
 	return (l.tenants == nil || l.tenants.match(c.FoldedTenant())) &&
 		(l.keys == nil || l.keys.match(c.Key())) &&
+		(l.upstreams == nil || c.Upstream != nil && l.upstreams.match(c.Upstream.Name)) &&
 		(l.paths == nil || l.paths.match(c.matchedPath()))
 }
 

@@ -15,6 +15,8 @@ type Call struct {
 	// Model, in lower case, Doubtful and Stream are the filter's to set, once it knows them.
 	Model            string
 	Doubtful, Stream bool
+	// Upstream is nil unless the call has come from Via.
+	Upstream *Upstream
 	// UnknownPathOwner is set for a POST that is not taken for an LLM call, to a host that also serves those.
 	UnknownPathOwner *Provider
 
@@ -135,8 +137,6 @@ func (c *Call) Tenant() string {
 	return c.tenant.text
 }
 
-func (c *Call) configuredTenant() string { return c.Select(c.engine.config.Tenant) }
-
 // Select returns the call's value for a selector, or "" if it has none.
 func (c *Call) Select(s Selector) string {
 	switch s.Kind {
@@ -156,6 +156,8 @@ func (c *Call) Select(s Selector) string {
 		return c.principal()
 	case SelectNamespace:
 		return c.namespace()
+	case SelectUpstream:
+		return c.UpstreamName()
 	case SelectHeader:
 		return c.selectHeader(s.Name)
 	default:

@@ -21,13 +21,19 @@ func (m mention) fail(reason string) error {
 	return &ConfigError{Field: m.field, Reason: reason, Offset: m.offset}
 }
 
+// failAt fails the document that n is in, at the mention's field.
+func (m mention) failAt(n node, reason string) {
+	n.Field, n.Offset = m.field, m.offset
+	n.Fail("%s", reason)
+}
+
 // check refuses names that could never match, and so would silently turn a limit off.
 func (e *Engine) check() error {
 	mentions := slices.Clone(e.config.pins)
 	// Custom Rego can make up any provider or tenant.
 	if e.config.Plan == nil {
 		for _, l := range e.config.Limits {
-			if l.namedTenant.name != "" && e.config.Tenant.Kind == SelectKey {
+			if l.namedTenant.name != "" && e.config.Tenant.Kind == SelectKey && len(e.config.Keys) == 0 {
 				return l.namedTenant.fail("this can never match, as tenants are keys here: " +
 					"set `tenant`, as in `tenant: header:x-team`, or " + digestAdvice)
 			}

@@ -37,6 +37,9 @@ type Config struct {
 	Shadow, Hints bool
 	Tenant        Selector
 	Limits        []*Limit
+	Pools         []*Pool
+	// Keys gives the team of each key's digest.
+	Keys map[string]string
 	// Provider pins every call with an LLM path.
 	Provider string
 	// Hosts pins all traffic to the hosts that match a pattern. The provider "none" exempts them.
@@ -61,6 +64,8 @@ type Config struct {
 	// data is the canonical form that Rego sees as data.config.
 	data map[string]any
 	pins []mention
+	// teams has the names in Keys, in lower case.
+	teams map[string]bool
 	// keepsOverrides puts overrides in data. There can be 100,000, which Rego has no use for.
 	keepsOverrides bool
 }
@@ -146,6 +151,9 @@ func (c *Config) readText(text string) error {
 	}
 	c.text, c.data = text, canonical.(map[string]any)
 	delete(c.data, "policy")
+	if c.data["pools"] == nil {
+		delete(c.data, "pools")
+	}
 	if c.data["limits"] == nil {
 		delete(c.data, "limits")
 	}
@@ -190,7 +198,7 @@ func (c *Config) read(n node) {
 	if looksLikeRego(n.Value.Str) { // YAML takes most Rego for one string
 		n.Fail(regoAdvice)
 	}
-	var limits node
+	var limits, pools node
 	n.Object(fields{
 		"name":          func(n node) { c.Name = n.Text(safeName) },
 		"role":          func(n node) { c.Role = Role(n.Choice("alone", "holder", "reader")) },
@@ -198,6 +206,8 @@ func (c *Config) read(n node) {
 		"hints":         func(n node) { c.Hints = n.Bool() },
 		"tenant":        c.readTenant,
 		"limits":        func(n node) { limits = n },
+		"keys":          c.readKeys,
+		"pools":         func(n node) { pools = n },
 		"provider":      func(n node) { c.Provider = c.readPin(n) },
 		"hosts":         c.readHosts,
 		"host_aliases":  c.readHostAliases,
@@ -211,6 +221,9 @@ func (c *Config) read(n node) {
 		"capacity":      func(n node) { c.Capacity = int(n.Count(1, 10_000_000)) },
 		"policy":        c.readPlan,
 	})
+	if !pools.IsNull() {
+		c.readPools(pools)
+	}
 	// Limits come last, since they are checked against the other keys. A bare
 	// "limits:" is what remains when each has been commented out.
 	if !limits.IsNull() {

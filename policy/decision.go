@@ -60,6 +60,8 @@ type Admission struct {
 	Priority int
 	// Deny, if not empty, refuses the call with this message.
 	Deny string
+	// Upstreams, unless it is nil, has the names of the only upstreams that a pool may choose, in lower case.
+	Upstreams []string
 	// ReadsBody reports that the answer depended on the model or the stream flag.
 	ReadsBody bool
 }

@@ -52,6 +52,8 @@ type Engine struct {
 	judge    *stage[Verdict]
 	judged   judged
 
+	upstreamProviders map[routing]*Provider
+
 	plainNames   map[string]bool
 	named        namedCallers
 	customLimits memo[string, *Limit]
@@ -69,6 +71,7 @@ type Engine struct {
 // against it. env may be nil if the engine is made only for that check.
 func NewEngine(c *Config, env Environment) (*Engine, error) {
 	e := &Engine{config: c, env: env, budget: budgetFor(c), plainNames: map[string]bool{}, named: newNamedCallers(c.Limits)}
+	e.upstreamProviders = map[routing]*Provider{}
 	for _, l := range c.Limits {
 		e.plainNames[strings.ToLower(l.Name)] = true
 	}
@@ -195,6 +198,9 @@ func (e *Engine) Begin(c *Call, h wire.Headers) *Provider {
 	c.provider = e.identify.decide(c)
 	if c.provider != nil && c.provider.unknownPath {
 		c.provider, c.UnknownPathOwner = nil, c.provider
+	}
+	if c.provider == nil && c.OnlyForPools() {
+		c.provider, c.UnknownPathOwner = &unknownProvider, nil
 	}
 	// If identify read these, it did so before the provider had said where its keys are.
 	c.key, c.token = lazyText{}, lazyClaims{}

@@ -34,7 +34,7 @@ type Limit struct {
 	Meters []Meter
 
 	// A nil list of patterns matches every call.
-	tenants, keys, paths *patterns
+	tenants, keys, paths, upstreams *patterns
 	// These maps have names in lower case.
 	byTenant, byKey map[string][]Meter
 	shares          map[string]float64
@@ -59,7 +59,7 @@ func readLimit(n node, c *Config) *Limit {
 	scope := scopeUnstated
 	known := meters.fields()
 	known["name"] = func(n node) { l.Name = n.Text(safeName) }
-	known["match"] = l.readMatch
+	known["match"] = func(n node) { l.readMatch(n, c) }
 	known["per"] = func(n node) { l.Per = readSelectors(n) }
 	known["count"] = func(n node) { l.Count = Count(n.Choice(countNames[:]...)) }
 	known["reserve"] = func(n node) { l.ReservesMax = n.Choice("learned", "max") == 1 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -76,7 +77,7 @@ func eachGlob(n node, clean func(string) (string, error), use func(glob string, 
 }
 
 // readMatch keeps the patterns that Go checks. Rego finds the others in the canonical document.
-func (l *Limit) readMatch(n node) {
+func (l *Limit) readMatch(n node, c *Config) {
 	forRego := func(glob string, at node) {
 		l.regoPatterns++
 		l.notePattern(glob, at, whyNeverFits)
@@ -85,6 +86,7 @@ func (l *Limit) readMatch(n node) {
 		"tenant":   l.readTenants,
 		"key":      func(n node) { l.keys = l.readPatterns(n, keyPattern, whyNeverFits) },
 		"path":     func(n node) { l.paths = l.readPatterns(n, pathPattern, whyNeverFitsPath) },
+		"upstream": func(n node) { l.readUpstreams(n, c) },
 		"provider": l.readProviders,
 		"model":    l.readModels,
 		"route":    func(n node) { eachGlob(n, anyPattern, forRego) },
@@ -122,6 +124,24 @@ func (l *Limit) readTenants(n node) {
 	eachGlob(n, tenantName, func(name string, at node) {
 		l.tenants.add(l.noteTenant(name, at))
 		l.notePattern(name, at, whyNeverFits)
+	})
+}
+
+func (l *Limit) readUpstreams(n node, c *Config) {
+	var names []string
+	for _, p := range c.Pools {
+		for _, u := range p.Upstreams {
+			names = append(names, u.Name)
+		}
+	}
+	l.upstreams = &patterns{}
+	eachGlob(n, anyPattern, func(glob string, at node) {
+		var pattern patterns
+		pattern.add(glob)
+		if !slices.ContainsFunc(names, pattern.match) {
+			at.Fail("no pool has an upstream %s%s", document.Quote(glob), document.Suggest(glob, names))
+		}
+		l.upstreams.add(glob)
 	})
 }
 

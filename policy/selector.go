@@ -31,9 +31,10 @@ const (
 	SelectNamespace
 	SelectHeader
 	SelectClaim
+	SelectUpstream
 )
 
-var selectorKinds = []string{"key", "tenant", "model", "provider", "host", "route", "principal", "namespace", "header", "claim"}
+var selectorKinds = []string{"key", "tenant", "model", "provider", "host", "route", "principal", "namespace", "header", "claim", "upstream"}
 
 // String returns the selector as a configuration writes it.
 func (s Selector) String() string {
@@ -45,7 +46,7 @@ func (s Selector) String() string {
 
 // namesCaller reports whether the selector can tell one caller from another.
 func (s Selector) namesCaller() bool {
-	return s.Kind != SelectModel && s.Kind != SelectProvider
+	return s.Kind != SelectModel && s.Kind != SelectProvider && s.Kind != SelectUpstream
 }
 
 func parseSelector(text string) (Selector, error) {

@@ -2,10 +2,13 @@ package wire
 
 import (
 	"encoding/base64"
+	"slices"
 	"strings"
 )
 
 var credentialHeaders = []string{"authorization", "x-api-key", "api-key", "x-goog-api-key", "ocp-apim-subscription-key"}
+
+var credentialParameters = [...]string{"key", "api-key", "access_token"}
 
 // Credential returns the caller's secret in one spelling, or "" if there is none.
 // It looks in the preferred headers, then in every known one, then in the query.
@@ -20,7 +23,7 @@ func Credential(h Headers, prefer []string) string {
 		return secret
 	}
 	path := h.Get(":path")
-	for _, name := range [...]string{"key", "api-key", "access_token"} {
+	for _, name := range credentialParameters {
 		if secret := queryValue(path, name); secret != "" {
 			return secret
 		}
@@ -83,6 +86,29 @@ func queryValue(path, name string) string {
 		}
 	}
 	return ""
+}
+
+// isCredentialParameter reports whether a query's NAME=VALUE is a credential, or part of a SigV4 signature.
+func isCredentialParameter(pair string) bool {
+	name, _, _ := strings.Cut(pair, "=")
+	name = strings.ToLower(unescape(name))
+	return slices.Contains(credentialParameters[:], name) || strings.HasPrefix(name, "x-amz-")
+}
+
+// WithoutCredentials returns a path whose query has no credential.
+func WithoutCredentials(path string) string { return WithCredentialsOf("", path) }
+
+// WithCredentialsOf returns a path whose query has another path's credentials in place of its own.
+func WithCredentialsOf(other, path string) string {
+	if !strings.Contains(path, "?") && !strings.Contains(other, "?") {
+		return path
+	}
+	parameters := func(path string, credentials bool) []string {
+		_, query, _ := strings.Cut(path, "?")
+		return slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool { return pair == "" || isCredentialParameter(pair) != credentials })
+	}
+	bare, _, _ := strings.Cut(path, "?")
+	return strings.TrimSuffix(bare+"?"+strings.Join(append(parameters(path, false), parameters(other, true)...), "&"), "?")
 }
 
 // Signed reports whether the request has a SigV4 signature, which any change would break.

@@ -49,9 +49,19 @@ func namesFor(class string) errorNames {
 	return errorNames{"api_error", "", "api_error", "UNKNOWN", "InternalServerException", "InternalError", "api_error"}
 }
 
+var (
+	unknownCaller = errorNames{"invalid_request_error", "invalid_api_key", "authentication_error", "UNAUTHENTICATED", "UnrecognizedClientException", "InvalidApiKey", "authentication_error"}
+	wrongRequest  = errorNames{"invalid_request_error", "invalid_request", "invalid_request_error", "INVALID_ARGUMENT", "ValidationException", "InvalidParameter", "invalid_request_error"}
+)
+
 // Encode returns the headers and body that make an SDK raise its typed error.
 func (r Refusal) Encode(e Envelope) (Headers, []byte) {
 	names, message := namesFor(r.Class), r.Message
+	if r.Class == "denied" && r.Status == 401 {
+		names = unknownCaller
+	} else if r.Class == "denied" && r.Status != 403 {
+		names = wrongRequest
+	}
 	// LangChain stops on these words, and outside OpenAI's envelope on nothing else.
 	if r.Class == "quota" && index(message, "usage quota") < 0 {
 		message += " (usage quota exhausted)"

@@ -163,6 +163,11 @@ func (s *RequestSkimmer) Write(p []byte) { s.body.write(p, &requestAllowance, s)
 // Model returns the model, if the body has named one yet.
 func (s *RequestSkimmer) Model() string { return s.request.Model }
 
+// Complete reports a plain JSON document that has been read to its end.
+func (s *RequestSkimmer) Complete() bool {
+	return s.format == requestJSON && s.json.expect == expectNothing && s.body.inflater == nil
+}
+
 // SoFar returns what has been read, without finishing. It is never Doubtful,
 // since the rest of the body may settle the doubt.
 func (s *RequestSkimmer) SoFar() Request {

@@ -70,6 +70,7 @@ type Admitter struct {
 
 	troubles          troubles
 	receipts, servers *state.Table
+	preview           Reservation // only memory to reuse
 }
 
 // New returns an admitter. f is nil without a fleet. regoLimits says that the policy can add limits to the configuration's.

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/llmlimit/llmlimit/internal/wire"
@@ -14,31 +15,43 @@ import (
 
 // This file is what the pacer is told of a call, and what it says of the call's retry.
 
-func (r *Reservation) openPermit(now time.Duration) {
-	a, call, d := r.admitter, r.request.Call, &r.request.Demand
+// Apart names what a provider limits the call apart by, such as its service tier.
+func (a *Admitter) Apart(call *policy.Call, d *limit.Demand) state.ID {
 	hash := a.space.Hash(state.ID{})
 	call.PacedApart(&d.Request, func(fact string) { hash.Text(fact) })
 	if !d.Spends { // calls that spend no tokens have limits of their own
 		hash.Text(string(d.Endpoint))
 	}
-	apart := hash.ID()
-	hash = a.space.Hash(apart)
-	for _, selector := range a.config.Pacing.Account {
-		hash.Text(call.SelectBucket(selector))
+	return hash.ID()
+}
+
+func (r *Reservation) describeToPacer() pace.Call {
+	a, call, d := r.admitter, r.request.Call, &r.request.Demand
+	apart, host, model := a.Apart(call, d), call.Host(), call.Model
+	hash, u := a.space.Hash(apart), call.Upstream
+	if u != nil {
+		host, model = u.Authority, cmp.Or(u.Model, model)
+		hash.Text(u.Name).Text(model)
+	}
+	// An upstream is one account, unless it takes each caller's own key.
+	if u == nil || u.KeyEnv == "" && u.IsNamedBy(call) {
+		for _, selector := range a.config.Pacing.Account {
+			hash.Text(call.SelectBucket(selector))
+		}
 	}
 	account := hash.ID()
 	reserved := limit.Reserve(&r.rules.Counts[policy.CountProvider], d)
-	a.pacer.Open(&r.permit, &pace.Call{
-		Account:  account,
-		Scope:    a.space.Hash(apart).Text(call.Host()).Text(call.Model).ID(),
-		Reserved: pace.Amounts(reserved[:len(pace.Amounts{})]),
-		Size:     d.Bytes ^ d.InputTokens<<24 ^ d.MaxTokens<<44,
-		Priority: r.rules.Priority,
-		Agent:    call.Headers.Get("user-agent"),
-		Arrived:  r.ticket.Arrived,
-		Caller:   call,
-	}, now)
-	r.paced = true
+	return pace.Call{
+		Account:   account,
+		Scope:     a.space.Hash(apart).Text(host).Text(model).ID(),
+		Reserved:  pace.Amounts(reserved[:len(pace.Amounts{})]),
+		Size:      d.Bytes ^ d.InputTokens<<24 ^ d.MaxTokens<<44,
+		Priority:  r.rules.Priority,
+		Agent:     call.Headers.Get("user-agent"),
+		Arrived:   r.ticket.Arrived,
+		Caller:    call,
+		NeverHeld: r.request.NeverPaced,
+	}
 }
 
 // Observe takes in a provider's response headers. organization is the one that they name, or "".
@@ -86,7 +99,7 @@ func (r *Reservation) Book(plan advice.Plan, b gate.Booking, now time.Duration) 
 
 // ExpectRetry tells the pacer what a refused caller was advised, so that it knows the retry when that comes.
 func (r *Reservation) ExpectRetry(v *policy.Verdict, told *advice.Advice, local bool, now time.Duration) {
-	if !r.paced {
+	if !r.paced || told.Elsewhere {
 		return
 	}
 	// A limit of the operator's answers a retry itself, so the pacer need only count it.

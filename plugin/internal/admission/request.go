@@ -31,6 +31,8 @@ type Request struct {
 	Length int64
 	// CanWait is false if the call cannot be held. HeadersSent means that holding it occupies an upstream connection.
 	CanWait, HeadersSent bool
+	// NeverPaced is for a call that its pool could as well have sent elsewhere. The pacer only counts it.
+	NeverPaced bool
 }
 
 // Describe tells the policy what a call's body says, and returns what the call asks of the limits.

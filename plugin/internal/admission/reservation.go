@@ -93,6 +93,8 @@ type Decision struct {
 // Refusal says why a call is refused.
 type Refusal struct {
 	policy.Local
+	// Status is that of a denial, which is about no limit. Any other refusal's is the policy's to choose.
+	Status  int
 	Message string
 	// Booking is for Book.
 	Booking gate.Booking
@@ -133,11 +135,28 @@ func (r *Reservation) Reserve(request Request, now time.Duration) Decision {
 
 func (r *Reservation) deny(message string) Decision {
 	r.state = Refused
-	return Decision{gate.Refuse, &Refusal{Local: policy.Local{Class: advice.ClassDenied, Reason: string(advice.ClassDenied)}, Message: message}}
+	const statusDenied = 403 // which no SDK retries
+	return Decision{gate.Refuse, Denial(statusDenied, string(advice.ClassDenied), message)}
+}
+
+// Denial returns a refusal that is about no limit.
+func Denial(status int, reason, message string) *Refusal {
+	return &Refusal{Local: policy.Local{Class: advice.ClassDenied, Reason: reason}, Status: status, Message: message}
 }
 
 // passGates takes the call through the open limits that it does not hold yet, and through pacing once it has a body.
 func (r *Reservation) passGates(now time.Duration) gate.Decision {
+	t := &r.ticket
+	r.listLimits(now)
+	if r.admitter.pacer != nil && !r.paced && r.request.Basis != Headers {
+		call := r.describeToPacer()
+		r.admitter.pacer.Open(&r.permit, &call, now)
+		r.paced, t.Gates = true, append(t.Gates, &r.permit)
+	}
+	return r.admitter.queue.Admit(t, now)
+}
+
+func (r *Reservation) listLimits(now time.Duration) {
 	t := &r.ticket
 	t.Reset()
 	t.Arrived = now - r.waited
@@ -154,11 +173,33 @@ func (r *Reservation) passGates(now time.Duration) gate.Decision {
 	if inShadow {
 		t.Gates = append(t.Gates, shadow{r})
 	}
-	if r.admitter.pacer != nil && !r.paced && r.request.Basis != Headers {
-		r.openPermit(now)
-		t.Gates = append(t.Gates, &r.permit)
+}
+
+// Preview returns how long a call would wait, or bucket.Forever if waiting would not help. It charges nothing.
+// A wait for a fleet's lease does not count, as that says nothing of the room.
+func (a *Admitter) Preview(call *policy.Call, d limit.Demand, withPacing bool, now time.Duration) time.Duration {
+	r := &a.preview
+	a.Open(r, nil)
+	r.request, r.rules = Request{Basis: WholeBody, Call: call, Demand: d, CanWait: true}, call.Admit()
+	limits, denial := r.applyingLimits()
+	if denial != "" {
+		return bucket.Forever
 	}
-	return r.admitter.queue.Admit(t, now)
+	r.openLimits(limits, now)
+	r.listLimits(now)
+	if withPacing && a.pacer != nil {
+		paced := r.describeToPacer()
+		a.pacer.Peek(&r.permit, &paced, now)
+		r.ticket.Gates = append(r.ticket.Gates, &r.permit)
+	}
+	switch decision := a.queue.Preview(&r.ticket, now); {
+	case decision.Outlook.Hopeless():
+		return bucket.Forever
+	case decision.Outcome == gate.Pass || decision.Gate != &r.permit && limit.AwaitsLease(&decision.Outlook):
+		return 0
+	default:
+		return decision.Outlook.Wait
+	}
 }
 
 // Standing implements gate.Caller.

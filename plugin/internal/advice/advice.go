@@ -35,6 +35,8 @@ type Advice struct {
 	Whole time.Duration
 	// Tell is the wait for this try: less than Whole if the client would not obey that.
 	Tell time.Duration
+	// Elsewhere means that the retry will go to another upstream, and inProxy that the client will not make it itself.
+	Elsewhere, inProxy bool
 	// leastRetryAfter is the least that the retry-after header may say.
 	leastRetryAfter time.Duration
 }

@@ -67,12 +67,15 @@ func (c *Caller) Annotate(e Editor, v *policy.Verdict, a *Advice, source string)
 	if a.Whole > 0 {
 		e.Set("x-llmlimit-wait-ms", milliseconds(a.Whole))
 	}
+	if a.inProxy {
+		e.Set(FailoverHeader, "true")
+	}
 	switch {
 	case a.AsSent:
 		if a.Retry && c.Hints && !c.Client.Known() {
 			e.Set("x-should-retry", "true")
 		}
-	case !c.Hints:
+	case !c.Hints && !a.Elsewhere:
 		if source == SourceLocal && a.Whole > 0 {
 			e.Set("retry-after", seconds(a.Whole))
 		}
@@ -81,6 +84,9 @@ func (c *Caller) Annotate(e Editor, v *policy.Verdict, a *Advice, source string)
 		e.Set("x-should-retry", "true")
 		e.Set("retry-after-ms", milliseconds(a.Tell))
 		e.Set("retry-after", seconds(max(a.Tell, a.leastRetryAfter)))
+		if a.Elsewhere && a.Tell <= time.Millisecond {
+			e.Set("retry-after", "0")
+		}
 		e.Remove("x-ms-retry-after-ms")
 		if c.Client.Envelope == wire.EnvelopeAWS || c.Endpoint.Envelope() == wire.EnvelopeAWS {
 			e.Set("x-amz-retry-after", milliseconds(a.Tell))

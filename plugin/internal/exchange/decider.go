@@ -15,6 +15,8 @@ type Decider interface {
 	// MayWait reports whether a request with that model, or with any if that is "", could be told to wait.
 	// Only then is it worth some delay to keep the request from the upstream.
 	MayWait(model string, now time.Duration) bool
+	// MayEdit reports whether a request in Collect mode, whose body has named that model, is still worth collecting.
+	MayEdit(model string) bool
 }
 
 // Verdict is a Decider's answer.
@@ -57,6 +59,9 @@ type Mode uint8
 const (
 	// Gather holds the request until it has been decided.
 	Gather Mode = iota
+	// Collect also keeps the whole body, so that the Decider can edit it and the headers. Where that
+	// cannot be done, the Decider is asked with what is known before the headers leave.
+	Collect
 	// GatherBody is for what may be no LLM call. It lets the headers go, and holds the body only briefly.
 	GatherBody
 	// Watch holds nothing, and decides at the last bytes.

@@ -22,9 +22,11 @@ type Holder struct {
 }
 
 type holderSkim struct {
-	skimmer      wire.RequestSkimmer
-	spill        spill
-	maySpill     bool
+	skimmer wire.RequestSkimmer
+	spill   spill
+	headers wire.Headers
+	// keep is what the reader has asked to be kept, until a spill starts.
+	keep         string
 	length, read int64
 }
 
@@ -45,24 +47,44 @@ func (h *Holder) OnRequestChunk(size int, end bool) {
 		return
 	}
 	if h.skim == nil {
-		headers, maySpill := decodeAsk(ask)
-		h.skim = &holderSkim{maySpill: maySpill, length: contentLength(headers)}
+		headers, keep := decodeAsk(ask)
+		h.skim = &holderSkim{headers: headers, keep: keep, length: contentLength(headers)}
 		h.skim.skimmer.Reset(headers)
 	}
 	s := h.skim
 	w.readChunk(abi.Request, size, s.skimmer.Write)
 	s.read += int64(size)
-	if end || s.read == s.length {
-		w.host.SetProperty(reportState, (&report{body: s.skimmer.Finish(), whole: true}).encode())
+	collecting := s.keep == askCollecting || s.spill.collects
+	if end || s.read == s.length || collecting && s.length < 0 && s.skimmer.Complete() {
+		final := report{body: s.skimmer.Finish(), whole: true}
+		if collecting && s.read <= MaxCollected {
+			final.survey = wire.SurveyBody(s.spill.with(w, size), s.headers)
+		}
+		w.host.SetProperty(reportState, final.encode())
 		h.StopSkimming()
 		return
 	}
 	now := w.host.Uptime()
-	if s.maySpill && s.read >= MaxHeld && s.length >= 0 && s.skimmer.Model() == "" {
-		s.maySpill = !s.spill.start(w, s.length-s.read+int64(size), now)
+	switch {
+	case s.keep == askCollecting:
+		s.keep = askPlain
+		s.spill.startCollecting(now)
+	case s.keep == askSpilling && s.read >= MaxHeld && s.length >= 0 && s.skimmer.Model() == "" && s.spill.start(w, s.length-s.read+int64(size), now):
+		s.keep = askPlain
 	}
 	spilling := s.spill.take(w, size, now)
 	w.host.SetProperty(reportState, (&report{body: s.skimmer.SoFar(), spilling: spilling}).encode())
+}
+
+// OnRequestTrailers ends a body. One that is still in the VM cannot be given back now.
+func (h *Holder) OnRequestTrailers() types.Action {
+	if h.skim != nil && h.skim.spill.size > 0 {
+		h.dropSkim()
+		h.worker.host.Reply(411, refusedDetail, nil, []byte(needsLength))
+		return types.ActionPause
+	}
+	h.OnRequestChunk(0, true)
+	return types.ActionContinue
 }
 
 // StopSkimming leaves the rest of the request alone. It must be called from a request's body callback.

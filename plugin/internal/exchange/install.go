@@ -46,7 +46,7 @@ type flagInstall struct{}
 func (flagInstall) name() string { return "flag" }
 
 func (flagInstall) startRequest(r *Request, now time.Duration) types.Action {
-	return r.pauseHeaders(longGap, now)
+	return r.pauseHeaders(r.gap(0, "", now), now)
 }
 
 func (flagInstall) holdResponse(_ *Worker, patience time.Duration) (types.Action, time.Duration) {

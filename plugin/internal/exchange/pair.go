@@ -32,12 +32,15 @@ func (pairInstall) name() string { return "pair" }
 // startRequest pauses the headers only if the call may have to wait, since the report takes a tick.
 func (pairInstall) startRequest(r *Request, now time.Duration) types.Action {
 	r.headersHeld = true
-	verdict := r.decide(Progress{Known: HeadersOnly}, now)
+	verdict := Pass
+	if r.mode != Collect {
+		verdict = r.decide(Progress{Known: HeadersOnly}, now)
+	}
 	switch {
 	case verdict == Refuse:
 	case verdict == Wait:
 		r.askHolder(now)
-	case now >= r.worker.noReportsUntil && r.decider.MayWait("", now):
+	case r.mode == Collect, now >= r.worker.noReportsUntil && r.decider.MayWait("", now):
 		r.askHolder(now)
 		r.worker.setDeadline(&r.deadline, now, time.Millisecond)
 	default:

@@ -19,7 +19,13 @@ const waitingPoll = 50 * time.Millisecond
 
 func (r *Request) askHolder(now time.Duration) {
 	r.holder, r.sizeAtPause = holderWait{asked: true, since: now, progressAt: now}, r.worker.number(requestSizeSoFar)
-	r.worker.host.SetProperty(askState, encodeAsk(r.Headers, !r.modelInPath))
+	keep := askSpilling
+	if r.mode == Collect {
+		keep = askCollecting
+	} else if r.modelInPath {
+		keep = askPlain
+	}
+	r.worker.host.SetProperty(askState, encodeAsk(r.Headers, keep))
 }
 
 // pollHolder decides the request once the holder has seen all of it, or once no more comes.
@@ -31,10 +37,16 @@ func (r *Request) pollHolder(now time.Duration) {
 	}
 	// A filter between the two instances may have changed the body.
 	describesOurBody := r.length < 0 || report.body.Bytes == r.length
+	patience := maxGatheringTime
+	if r.mode == Collect && found && !report.spilling { // the holder has given up
+		r.mode = Gather
+	} else if r.mode == Collect {
+		patience = maxCollectingTime
+	}
 	moreIsComing := report.spilling || h.read < maxGathered && now-h.progressAt < r.gap(h.read, report.body.Model, now)
 	switch {
 	case report.whole && describesOurBody:
-		h.asked = false
+		h.asked, r.collected.survey = false, report.survey
 		if r.decide(Progress{Known: WholeBody, Body: report.body}, now) == Pass {
 			r.resume()
 		}
@@ -42,7 +54,7 @@ func (r *Request) pollHolder(now time.Duration) {
 		w.setDeadline(&r.deadline, now, waitingPoll)
 	case report.whole || !found && r.bodyCameUnseen():
 		r.goOnUnreported(true, now)
-	case moreIsComing && now-h.since < maxGatheringTime:
+	case moreIsComing && now-h.since < patience:
 		w.setDeadline(&r.deadline, now, min(max((now-h.since)/4, time.Millisecond), pairPoll))
 	case !found:
 		r.goOnUnreported(false, now)
@@ -63,13 +75,15 @@ func (r *Request) decideOnPart(p Progress, now time.Duration) {
 
 // goOnUnreported lets the headers go, and leaves the body for this instance to gather.
 func (r *Request) goOnUnreported(bodyCame bool, now time.Duration) {
-	if bodyCame && r.length < 0 { // once it is replayed, such a body cannot be held
+	if bodyCame && r.length < 0 && r.mode != Collect { // once it is replayed, such a body cannot be held
 		r.decideOnPart(Progress{Known: PartOfBody}, now)
 		return
 	}
 	r.withdrawAsk()
-	r.resume()
-	r.replayed, r.holder.gaveUpAt = bodyCame, now
+	if r.passesUnseen(now) {
+		r.resume()
+		r.replayed, r.holder.gaveUpAt = bodyCame, now
+	}
 }
 
 func (r *Request) withdrawAsk() {

@@ -5,20 +5,18 @@ import (
 	"strings"
 
 	"github.com/llmlimit/llmlimit/internal/wire"
+	"github.com/llmlimit/llmlimit/plugin/internal/state"
 )
 
 // The filter state in which a reader asks about a request's body, and its holder reports. The two
 // can run different releases for a moment, so a change of either format needs new names.
 const askState, reportState = "llmlimit_pair_ask1", "llmlimit_pair_report1"
 
-const askWithdrawn, askSpilling, askPlain = "withdrawn", "spill", "plain"
+// An ask starts with one of these: whether the holder is to keep none of the body, keep it until it has named its model, or survey it whole.
+const askPlain, askSpilling, askCollecting, askWithdrawn = "plain", "spill", "collect", "withdrawn"
 
 // encodeAsk passes on the headers that say how to read the body, since the holder can no longer see them.
-func encodeAsk(headers wire.Headers, maySpill bool) string {
-	ask := askPlain
-	if maySpill {
-		ask = askSpilling
-	}
+func encodeAsk(headers wire.Headers, ask string) string {
 	for _, name := range [...]string{"content-length", "content-type", "content-encoding", "x-dashscope-sse"} {
 		for _, h := range headers {
 			if h[0] == name {
@@ -29,19 +27,20 @@ func encodeAsk(headers wire.Headers, maySpill bool) string {
 	return ask
 }
 
-func decodeAsk(ask string) (headers wire.Headers, maySpill bool) {
+func decodeAsk(ask string) (headers wire.Headers, keep string) {
 	lines := strings.Split(ask, "\n")
 	for _, line := range lines[1:] {
 		name, value, _ := strings.Cut(line, ":")
 		headers = append(headers, [2]string{name, value})
 	}
-	return headers, lines[0] == askSpilling
+	return headers, lines[0]
 }
 
 // report is what a holder has seen of a request's body. It has none of the prompt.
 type report struct {
 	body            wire.Request
 	whole, spilling bool
+	survey          wire.Survey
 }
 
 func (r *report) fields() (flags [8]*bool, numbers [6]*int64, texts [4]*string) {
@@ -65,7 +64,7 @@ func (r *report) encode() string {
 	for _, text := range texts {
 		encoded = append(binary.AppendUvarint(encoded, uint64(len(*text))), *text...)
 	}
-	return string(encoded)
+	return string(append(encoded, state.Bytes(&r.survey)...))
 }
 
 func decodeReport(encoded []byte) (r report, found bool) {
@@ -91,5 +90,6 @@ func decodeReport(encoded []byte) (r report, found bool) {
 		size = min(size, uint64(len(encoded)))
 		*text, encoded = string(encoded[:size]), encoded[size:]
 	}
+	state.Decode(&r.survey, encoded)
 	return r, true
 }

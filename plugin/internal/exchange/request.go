@@ -37,6 +37,9 @@ const (
 	shortGap, longGap = 2 * time.Millisecond, 100 * time.Millisecond
 	maxGatheringTime  = 5 * time.Second
 
+	refusedDetail = "llmlimit_refused"
+	needsLength   = "llmlimit: a request with trailers needs a content-length, unless it is plain JSON\n"
+
 	requestSizeSoFar = "request\x00total_size"
 )
 
@@ -70,6 +73,7 @@ type requestFlow struct {
 	spill       spill
 	holder      holderWait
 	interrupted bool
+	collected   collected
 }
 
 // Open reads the headers of the current stream.
@@ -78,7 +82,10 @@ func (r *Request) Open(w *Worker, stream uint32, owner Owner, decider Decider) {
 	r.Headers = w.host.Headers(abi.Request, r.Headers[:0])
 }
 
-// SetHeader edits the request. It must come before Start.
+// RemoveHeader is as SetHeader.
+func (r *Request) RemoveHeader(name string) { r.worker.host.RemoveHeader(abi.Request, name) }
+
+// SetHeader edits the request, until its headers have been sent. Headers stays as they came.
 func (r *Request) SetHeader(name, value string) { r.worker.host.SetHeader(abi.Request, name, value) }
 
 // AskRouterToRetry has Envoy retry those statuses, which it does only before the client has seen a byte.
@@ -93,7 +100,7 @@ func (r *Request) Start(mode Mode, modelInPath bool) types.Action {
 	r.mode, r.modelInPath, r.length = mode, modelInPath, contentLength(r.Headers)
 	r.Skimmer.Reset(r.Headers)
 	switch mode {
-	case Gather:
+	case Gather, Collect:
 		return r.worker.install.startRequest(r, r.worker.host.Uptime())
 	case IgnoreBody:
 		r.headersHeld = true
@@ -109,6 +116,9 @@ func PauseInstead(action types.Action) types.Action { return min(action, types.A
 
 // Sent reports whether the whole request has gone on, or may do so.
 func (r *Request) Sent() bool { return r.state == sent }
+
+// Untouched reports whether the rest of the body needs no callback.
+func (r *Request) Untouched() bool { return r.state == sent && r.collected.size == 0 }
 
 // Ended reports whether the request has been sent or refused.
 func (r *Request) Ended() bool { return r.state >= sent }
@@ -147,13 +157,16 @@ func (r *Request) pauseHeaders(gap, now time.Duration) types.Action {
 // gather holds the request until more of it comes, or the gap has passed.
 func (r *Request) gather(gap, now time.Duration) {
 	if !r.deadline.Queued() {
-		r.gatherUntil = now + maxGatheringTime
+		r.gatherUntil = now + max(gap, maxGatheringTime)
 	}
 	r.worker.setDeadline(&r.deadline, now, min(gap, r.gatherUntil-now))
 }
 
 // gap is how long to wait for more of a body, of which so much has come.
 func (r *Request) gap(read int64, model string, now time.Duration) time.Duration {
+	if r.mode == Collect {
+		return maxCollectingTime
+	}
 	if r.mode == Gather && (read < MaxHeld || r.decider.MayWait(model, now)) {
 		return longGap
 	}
@@ -163,11 +176,23 @@ func (r *Request) gap(read int64, model string, now time.Duration) time.Duration
 // bodyCameUnseen reports whether Envoy has had more of the request since its headers were paused.
 func (r *Request) bodyCameUnseen() bool { return r.worker.number(requestSizeSoFar) > r.sizeAtPause }
 
-// OnChunk returns the action for a chunk of the body. Trailers count as an empty last chunk.
+// OnTrailers returns the action for a request's trailers, which end its body.
+func (r *Request) OnTrailers() types.Action {
+	if r.spill.size > 0 {
+		r.Refuse(411, nil, []byte(needsLength))
+		return types.ActionPause
+	}
+	return PauseInstead(r.OnChunk(0, true))
+}
+
+// OnChunk returns the action for a chunk of the body.
 func (r *Request) OnChunk(size int, end bool) types.Action {
 	w := r.worker
 	if r.headersHeld && !w.KnowsInstall() {
 		w.found(flagInstall{})
+	}
+	if r.state == sent && r.collected.size > 0 {
+		return r.editReplay(size)
 	}
 	if !r.reading() {
 		return abi.ActionHoldChunk // over HTTP/1 an empty call follows the last bytes
@@ -179,7 +204,17 @@ func (r *Request) OnChunk(size int, end bool) types.Action {
 	r.read += int64(size)
 	replayed := r.replayed
 	r.replayed = false
+	if r.mode == Collect && !r.headersHeld { // it is too late for an edit
+		r.mode = Gather
+	}
+	collecting := r.mode == Collect
 	switch {
+	case collecting && (end || r.read == r.length || r.length < 0 && r.Skimmer.Complete()):
+		r.collected.whole, r.collected.lastChunk = r.read <= MaxCollected, size
+		action := r.finish()
+		r.collected.bytes = nil
+		r.spill.giveBack(w)
+		return action
 	case end || r.read == r.length:
 		// The last bytes must be told by their count: when HTTP/1 marks the end, they have gone.
 		r.spill.giveBack(w)
@@ -192,7 +227,13 @@ func (r *Request) OnChunk(size int, end bool) types.Action {
 	case r.state == waitingEarly:
 		return abi.ActionHoldChunk
 	}
-	return r.gatherChunk(size, replayed, w.host.Uptime())
+	now := w.host.Uptime()
+	if collecting {
+		if action, ok := r.collectChunk(size, now); ok {
+			return action
+		}
+	}
+	return r.gatherChunk(size, replayed, now)
 }
 
 // gatherChunk holds a chunk that is not the last, or lets the request go on without its end.
@@ -235,13 +276,26 @@ func (r *Request) Expire(now time.Duration) {
 		r.pollHolder(now)
 		return
 	}
+	if r.read > 0 {
+		if r.decide(Progress{Known: PartOfBody, Body: r.Skimmer.SoFar()}, now) == Pass {
+			r.resume()
+		}
+		return
+	}
 	// Body bytes that have arrived but were not shown prove that the flag is missing.
-	if r.read == 0 && !r.worker.KnowsInstall() && r.bodyCameUnseen() {
+	if !r.worker.KnowsInstall() && r.bodyCameUnseen() {
 		r.worker.found(singleInstall{})
 	}
-	if r.read == 0 || r.decide(Progress{Known: PartOfBody, Body: r.Skimmer.SoFar()}, now) == Pass {
+	if r.mode == Collect && now < r.gatherUntil && r.worker.install != (singleInstall{}) {
+		r.worker.setDeadline(&r.deadline, now, min(pairPoll, r.gatherUntil-now))
+	} else if r.passesUnseen(now) {
 		r.resume()
 	}
+}
+
+// passesUnseen is for headers that must leave before any of the body has been seen. It is a collected request's last chance of an edit.
+func (r *Request) passesUnseen(now time.Duration) bool {
+	return r.mode != Collect || r.decide(Progress{Known: HeadersOnly}, now) == Pass
 }
 
 // Interrupt has the next tick call the Owner of a request that waits.
@@ -278,7 +332,7 @@ func (r *Request) resume() {
 func (r *Request) Refuse(status int, headers wire.Headers, body []byte) {
 	r.Close()
 	r.state = refused
-	r.worker.host.Reply(status, "llmlimit_refused", headers, body)
+	r.worker.host.Reply(status, refusedDetail, headers, body)
 }
 
 // Close frees the request's deadline, its spill and any decompressor.

@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/types"
@@ -55,6 +56,12 @@ func (r *Response) Remove(name string) {
 	}
 }
 
+// Drop is Remove for a header that is to be missing from Headers too.
+func (r *Response) Drop(name string) {
+	r.Remove(name)
+	r.Headers = slices.DeleteFunc(r.Headers, func(h [2]string) bool { return h[0] == name })
+}
+
 // EditsLate reports whether headers can be edited after Hold. If not, all edits must come before it.
 func (r *Response) EditsLate() bool { return r.worker.install.editsLate() }
 
@@ -93,9 +100,15 @@ func (r *Response) ReadChunk(size int, write func([]byte)) {
 	r.worker.readChunk(abi.Response, size, write)
 }
 
-// ReplaceChunk replaces the current chunk.
-func (r *Response) ReplaceChunk(size int, body []byte) {
+// AppendChunk appends a copy of the current chunk.
+func (r *Response) AppendChunk(to []byte, size int) []byte {
+	return r.worker.appendChunk(to, abi.Response, size)
+}
+
+// ReplaceChunk replaces the current chunk, and returns its new size.
+func (r *Response) ReplaceChunk(size int, body []byte) int {
 	r.worker.host.ReplaceBody(abi.Response, size, body)
+	return len(body)
 }
 
 // HoldChunk returns the action that keeps the current chunk behind held headers.

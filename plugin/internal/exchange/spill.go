@@ -1,61 +1,83 @@
 package exchange
 
 import (
+	"slices"
 	"time"
 
 	"github.com/llmlimit/llmlimit/plugin/internal/abi"
 )
 
-// maxSpilled bounds the spills of one worker together. A million tokens fit.
-const maxSpilled = 4 << 20
+const (
+	// maxSpilled bounds the spills of one worker together. A million tokens fit.
+	maxSpilled = 4 << 20
+	// MaxCollected is the largest body that can be edited, which is as much as providers take.
+	// One worker keeps twice that for all such bodies, and waits maxCollectingTime for one.
+	MaxCollected      = 32 << 20
+	maxCollectingTime = time.Minute
+)
 
 // spill is part of a request's body that is kept in the VM.
 //
 // A call can wait only while its whole body is held, and Envoy may hold only 32 KiB.
-// So a body that may have to wait, but has yet to name its model, spills into the VM.
-// It goes back to Envoy in one piece with its last chunk, whatever the buffer limit.
+// So a body that may have to wait, but has yet to name its model, spills into the VM. So does one
+// that may have to be edited. It goes back to Envoy with its last chunk, whatever the buffer limit.
 //
-// Only a body callback can give bytes back. Trailers bring none, so a spill needs a
-// content-length; and a tick cannot end it, so its deadline acts at the next chunk.
+// Only a body callback can give bytes back. Trailers bring none, so the last chunk must be known
+// for what it is; and a tick cannot end a spill, so its deadline acts at the next chunk.
 type spill struct {
-	bytes []byte
-	until time.Duration
+	pieces [][]byte
+	size   int
+	// until is 0 unless the spill is active. collects says that it is for an edit.
+	until    time.Duration
+	collects bool
 }
 
-func (s *spill) active() bool { return s.bytes != nil }
+func (s *spill) active() bool { return s.until != 0 }
 
-// start makes room for the rest of a body, from the current chunk on, if the worker has that much.
+// start begins to spill a body of which rest is to come, from the current chunk on, if the worker has room for that.
 func (s *spill) start(w *Worker, rest int64, now time.Duration) bool {
-	if rest > int64(maxSpilled-w.spilled) {
-		return false
+	if rest <= int64(maxSpilled-w.spilled) {
+		s.until = now + maxGatheringTime
 	}
-	*s = spill{make([]byte, 0, rest), now + maxGatheringTime}
-	w.spilled += cap(s.bytes)
-	return true
+	return s.active()
 }
 
-// take moves the current chunk out of Envoy, and reports whether it did. Past the deadline it gives all back instead.
+func (s *spill) startCollecting(now time.Duration) { s.until, s.collects = now+maxCollectingTime, true }
+
+// take moves the current chunk out of Envoy, and reports whether it did. Past a bound it gives all back instead.
 func (s *spill) take(w *Worker, size int, now time.Duration) bool {
-	if !s.active() || now >= s.until {
+	full := w.spilled+size > maxSpilled
+	if s.collects {
+		full = s.size+size > MaxCollected || w.spilled+size > 2*MaxCollected
+	}
+	if now >= s.until || full {
 		s.giveBack(w)
 		return false
 	}
-	grown := s.bytes // a panic below must not leave the chunk in both places
-	w.readChunk(abi.Request, size, func(piece []byte) { grown = append(grown, piece...) })
+	chunk := w.appendChunk(make([]byte, 0, size), abi.Request, size)
 	w.host.ReplaceBody(abi.Request, size, nil)
-	s.bytes = grown
+	s.pieces, s.size, w.spilled = append(s.pieces, chunk), s.size+size, w.spilled+size
 	return true
+}
+
+// with returns a copy of the spill and the current chunk.
+func (s *spill) with(w *Worker, size int) []byte {
+	whole := make([]byte, 0, s.size+size)
+	for _, piece := range s.pieces {
+		whole = append(whole, piece...)
+	}
+	return w.appendChunk(whole, abi.Request, size)
 }
 
 // giveBack puts any spill in front of the current chunk.
 func (s *spill) giveBack(w *Worker) {
-	if s.active() {
-		w.host.ReplaceBody(abi.Request, 0, s.bytes)
-		s.drop(w)
+	if s.size > 0 {
+		w.host.ReplaceBody(abi.Request, 0, slices.Concat(s.pieces...))
 	}
+	s.drop(w)
 }
 
 func (s *spill) drop(w *Worker) {
-	w.spilled -= cap(s.bytes)
-	s.bytes = nil
+	w.spilled -= s.size
+	*s = spill{}
 }

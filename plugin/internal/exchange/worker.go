@@ -105,6 +105,11 @@ func (w *Worker) readChunk(side abi.Side, size int, write func([]byte)) {
 	}
 }
 
+func (w *Worker) appendChunk(to []byte, side abi.Side, size int) []byte {
+	w.readChunk(side, size, func(piece []byte) { to = append(to, piece...) })
+	return to
+}
+
 // number reads an integer property, or returns 0.
 func (w *Worker) number(path string) int64 {
 	if value := w.host.Property(path); len(value) == 8 {

@@ -22,13 +22,13 @@ type call struct {
 	request     exchange.Request
 	response    exchange.Response
 	reservation admission.Reservation
+	routing     routing
 
 	// These say what the request is.
-	facts    policy.Call
-	provider *policy.Provider
-	demand   limit.Demand
-	status   callStatus
-	retries  proxyRetries
+	facts   policy.Call
+	demand  limit.Demand
+	status  callStatus
+	retries proxyRetries
 
 	// These say what came back, and what the filter made of it.
 	answer    answer
@@ -57,8 +57,7 @@ func (p *plugin) begin(s *stream) *call {
 	}
 	c := p.idle[len(p.idle)-1]
 	c.request.Open(p.worker, s.id, c, c)
-	c.provider = p.engine.Begin(&c.facts, c.request.Headers)
-	if c.provider == nil || c.otherProtocol() || c.preflight() {
+	if p.engine.Begin(&c.facts, c.request.Headers) == nil || c.otherProtocol() || c.preflight() {
 		s.unknownPathOwner = c.facts.UnknownPathOwner
 		return nil
 	}
@@ -79,6 +78,7 @@ func (c *call) otherProtocol() bool {
 func (c *call) preflight() bool { return c.request.Headers.Get(":method") == "OPTIONS" }
 
 func (p *plugin) recycle(c *call) {
+	c.routing.fitting, c.routing.keyHeader = c.routing.fitting[:0], ""
 	c.stream, c.demand, c.status, c.retries, c.answer, c.judgement = nil, limit.Demand{}, unconfirmed, notAsked, answer{}, judgement{}
 	if len(p.idle) < maxIdle {
 		p.idle = append(p.idle, c)
@@ -159,7 +159,7 @@ func (c *call) report() {
 	p, j := c.plugin, &c.judgement
 	result := telemetry.Result{
 		Call: &c.facts, Demand: &c.demand, Outcome: j.outcome, Served: c.answer.served, Usage: &c.answer.usage,
-		Waited: c.reservation.Snapshot().Waited, Verdict: &j.verdict, Wait: max(j.advice.Whole, j.advice.Tell),
+		Waited: c.reservation.Snapshot().Waited, Verdict: &j.verdict, Wait: max(j.advice.Whole, j.advice.Tell), FailedOver: j.advice.Elsewhere,
 	}
 	if c.answer.Headers != nil {
 		result.Limits = &c.answer.Limits

@@ -11,6 +11,7 @@ import (
 	"github.com/llmlimit/llmlimit/plugin/internal/advice"
 	"github.com/llmlimit/llmlimit/plugin/internal/exchange"
 	"github.com/llmlimit/llmlimit/plugin/internal/pace"
+	"github.com/llmlimit/llmlimit/plugin/internal/pool"
 	"github.com/llmlimit/llmlimit/plugin/internal/telemetry"
 	"github.com/llmlimit/llmlimit/policy"
 )
@@ -44,7 +45,7 @@ func (c *call) onErrorBody(size int, end bool) types.Action {
 	if tooLarge {
 		a.body = nil
 	} else {
-		r.ReadChunk(size, func(piece []byte) { a.body = append(a.body, piece...) })
+		a.body = r.AppendChunk(a.body, size)
 	}
 	switch {
 	case !r.Held():
@@ -116,17 +117,25 @@ func (c *call) judge(now time.Duration) {
 		c.plugin.metrics.Refusal(&c.facts, j.verdict.Class, advice.SourceUpstream, j.verdict.Reason)
 		c.reservation.ObserveRefusal(&j.verdict, &c.answer.Limits, now)
 	}
+	if c.routed() && c.answer.Status >= 300 {
+		c.routing.route.Answered(!c.upstreamsFault(), &c.answer.Limits, now)
+	}
+	if c.upstreamsFault() {
+		c.routing.route.Failed(pool.Failure{Verdict: &j.verdict, BadKey: c.vendorKeyRefused()}, now)
+	}
 }
 
 // steers reports whether the verdict has anything to tell the client. A policy can
 // ask for the retry of an error that is no refusal.
-func (j *judgement) steers() bool { return j.verdict.Class != policy.ClassNone || j.verdict.Retry }
+func (j *judgement) steers() bool {
+	return j.verdict.Class != policy.ClassNone || j.verdict.Retry || j.advice.Elsewhere
+}
 
 // advise works out the advice on a provider's error.
 func (c *call) advise(now time.Duration) {
 	j := &c.judgement
-	if !j.steers() {
-		j.advice = advice.Advice{}
+	j.advice = advice.Advice{}
+	if c.upstreamsFault() && c.failOver(now) || !j.steers() {
 		return
 	}
 	caller := c.caller()
@@ -142,10 +151,13 @@ func (c *call) advise(now time.Duration) {
 func (c *call) answerExactly(now time.Duration) types.Action {
 	early, final := &c.judgement.byHeaders, &c.judgement.verdict
 	same := early.Class == final.Class && early.Retry == final.Retry && early.Wait == final.Wait && early.Status == final.Status
+	same = same && !c.upstreamsFault()
 	if !same { // otherwise the caller keeps the appointment that it has
 		c.advise(now)
 	}
 	switch refused := final.Class != policy.ClassNone; {
+	case c.judgement.advice.Elsewhere:
+		return c.replace(c.encodeRefusal(final.Status, "The upstream "+c.facts.Upstream.Name+" did not take the call. A retry goes to another."))
 	case refused && c.plugin.config.RewriteErrors && (c.answer.Failure != nil || c.response.Received() == 0):
 		return c.replace(jsonContent, wire.RewriteFailure(c.answer.Failure, string(final.Class)))
 	case early.Class == "":

@@ -2,6 +2,7 @@
 //
 //	exchange    pauses, edits and answers a stream, by Envoy's rules
 //	admission   reserves and settles a call against the limits and pacing
+//	pool        chooses a call's upstream
 //	advice      works out what a refused caller is told
 //	telemetry   writes metrics and log fields
 //
@@ -11,6 +12,7 @@ package filter
 
 import (
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/types"
@@ -20,6 +22,7 @@ import (
 	"github.com/llmlimit/llmlimit/plugin/internal/bucket"
 	"github.com/llmlimit/llmlimit/plugin/internal/exchange"
 	"github.com/llmlimit/llmlimit/plugin/internal/fleet"
+	"github.com/llmlimit/llmlimit/plugin/internal/pool"
 	"github.com/llmlimit/llmlimit/plugin/internal/state"
 	"github.com/llmlimit/llmlimit/plugin/internal/telemetry"
 	"github.com/llmlimit/llmlimit/policy"
@@ -50,10 +53,11 @@ type plugin struct {
 	config  *policy.Config
 	worker  *exchange.Worker
 
-	// These are nil in a holder, and fleet also without a fleet section.
+	// These are nil in a holder, and the last two also without their sections.
 	engine   *policy.Engine
 	admitter *admission.Admitter
 	fleet    *fleet.Fleet
+	pools    *pools
 
 	// holdsSuccesses means that a 200 is held until its first content, since policy may replace it.
 	holdsSuccesses bool
@@ -89,6 +93,10 @@ func (p *plugin) configure(text []byte) (err error) {
 	if futile := p.engine.FutilePattern(); futile != nil {
 		p.Warn("configuration: " + futile.Error())
 	}
+	keys, err := pool.ReadKeys(p.config.Pools, syscall.Getenv)
+	if err != nil {
+		return err
+	}
 	p.holdsSuccesses = !p.config.Shadow && (p.config.StreamErrors || p.engine.Overrides("status"))
 	p.retries = maxRetryBudget
 	p.metrics.Start()
@@ -96,6 +104,10 @@ func (p *plugin) configure(text []byte) (err error) {
 	space, now := state.Open(p.host, p.config.Name, p.metrics.StateEvent), p.host.Uptime()
 	if p.config.Fleet.Enabled() {
 		p.fleet = fleet.New(space, &p.config.Fleet, p.config.Capacity, newLink(p), now, p.host.Now())
+	}
+	if len(p.config.Pools) > 0 {
+		p.pools = &pools{pool.NewRouter(space), keys, p.engine.AdmissionVariesByUpstream()}
+		p.metrics.StartPools(p.config.Pools)
 	}
 	p.admitter = admission.New(p.config, p.engine.Overrides("limits"), space, p.fleet, p.metrics)
 	p.tend(now) // this VM may be replacing one that died

@@ -28,7 +28,10 @@ func (h *holder) OnHttpRequestBody(size int, end bool) types.Action {
 	return types.ActionContinue
 }
 
-func (h *holder) OnHttpRequestTrailers(int) types.Action { return h.OnHttpRequestBody(0, true) }
+func (h *holder) OnHttpRequestTrailers(int) types.Action {
+	defer h.rescue(exchange.InRequest)
+	return h.stream.OnRequestTrailers()
+}
 
 func (h *holder) OnHttpResponseHeaders(_ int, end bool) types.Action {
 	defer h.rescue(exchange.InResponse)

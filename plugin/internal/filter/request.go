@@ -25,11 +25,16 @@ func (c *call) onRequestHeaders(end bool) types.Action {
 	}
 	if !c.facts.NeedsShape() || c.reservation.Snapshot().FetchesResult {
 		c.status = confirmed
-		c.editRequest()
+	}
+	mayBePooled := c.plugin.pools != nil && c.findPools()
+	if c.status == confirmed {
+		c.editRequest(mayBePooled)
 	}
 	mode := exchange.Gather
 	switch {
-	case end || c.needsNoBody():
+	case mayBePooled && !end && !c.isUpload() && !c.isStranger():
+		mode = exchange.Collect
+	case end || mayBePooled || c.needsNoBody():
 		mode = exchange.IgnoreBody
 	case c.plugin.config.Shadow:
 		mode = exchange.Watch
@@ -37,6 +42,17 @@ func (c *call) onRequestHeaders(end bool) types.Action {
 		mode = exchange.GatherBody
 	}
 	return c.request.Start(mode, target.Model != "")
+}
+
+// isUpload reports a body that holds nothing for a pool to read or change, and may be huge or endless.
+func (c *call) isUpload() bool {
+	return c.facts.Target.Duplex || c.facts.Target.Endpoint.Free() && !strings.Contains(c.request.Headers.Get("content-type"), "json")
+}
+
+// isStranger reports a caller that will be refused whatever its body says, so that none of that need be kept.
+func (c *call) isStranger() bool {
+	first := c.routing.fitting[0]
+	return c.status == confirmed && first.HoldsKeys && first.FitsAnyModel() && !c.facts.IsKnown()
 }
 
 // needsNoBody reports a call that its headers decide.
@@ -48,8 +64,8 @@ func (c *call) needsNoBody() bool {
 	return target.Duplex || target.Endpoint.Free() && target.Endpoint != wire.EndpointCountTokens
 }
 
-// editRequest makes the only changes that the filter ever makes to a request.
-func (c *call) editRequest() {
+// editRequest makes the only changes that the filter makes to a request that no pool takes.
+func (c *call) editRequest(mayBePooled bool) {
 	if wire.Signed(c.request.Headers) {
 		return
 	}
@@ -61,7 +77,9 @@ func (c *call) editRequest() {
 			c.request.SetHeader(h[0], narrowed)
 		}
 	}
-	c.askForRetries()
+	if !mayBePooled { // the router would send it to the same upstream again
+		c.askForRetries()
+	}
 }
 
 // Decide implements exchange.Decider.
@@ -77,6 +95,16 @@ func (c *call) Decide(p exchange.Progress, now time.Duration) exchange.Verdict {
 	if c.status != confirmed && !c.confirm(&p, now) {
 		return exchange.Pass
 	}
+	if len(c.routing.fitting) > 0 {
+		if refusal := c.route(&p, now); refusal != nil {
+			c.refuse(refusal, now)
+			return exchange.Refuse
+		}
+		if len(c.routing.fitting) > 0 { // its limits may depend on its upstream
+			return exchange.Pass
+		}
+	}
+	request.NeverPaced = c.routed() && c.routing.route.HasAlternative
 	return c.act(c.reservation.Reserve(request, now), now)
 }
 
@@ -109,6 +137,7 @@ func (c *call) act(d admission.Decision, now time.Duration) exchange.Verdict {
 	case gate.Hold:
 		return exchange.Wait
 	}
+	c.send(now)
 	return exchange.Pass
 }
 
@@ -125,16 +154,12 @@ func (c *call) WaitEnded(end admission.WaitEnd, now time.Duration) {
 // Interrupt implements admission.Owner.
 func (c *call) Interrupt(now time.Duration) { c.request.Interrupt(now) }
 
-const (
-	statusTooManyRequests = 429
-	// statusDenied is one that no SDK retries.
-	statusDenied = 403
-)
+const statusTooManyRequests = 429
 
 // refuse answers a call that the filter stops.
 func (c *call) refuse(r *admission.Refusal, now time.Duration) {
 	j, caller := &c.judgement, c.caller()
-	c.answer = answer{phase: finished, Response: policy.Response{Status: statusDenied, Limits: wire.NoLimits()}}
+	c.answer = answer{phase: finished, Response: policy.Response{Status: r.Status, Limits: wire.NoLimits()}}
 	*j = judgement{outcome: telemetry.RefusedLocally, verdict: policy.Verdict{Class: r.Class}}
 	if r.Class != advice.ClassDenied {
 		c.answer.Status, c.answer.Local = statusTooManyRequests, &r.Local
@@ -146,6 +171,10 @@ func (c *call) refuse(r *admission.Refusal, now time.Duration) {
 	}
 	j.verdict.Reason = r.Reason
 	c.settle(admission.Ending{}, now)
+	// The upstream was chosen before the call waited, or before its whole body was known.
+	if c.routed() && r.Class != advice.ClassDenied && c.plugin.pools.admissionVaries && c.reservation.Snapshot().Waited > 0 {
+		c.failOver(now)
+	}
 	c.plugin.metrics.Refusal(&c.facts, j.verdict.Class, advice.SourceLocal, r.Reason)
 
 	status := cmp.Or(j.verdict.Status, c.answer.Status)
@@ -153,6 +182,7 @@ func (c *call) refuse(r *admission.Refusal, now time.Duration) {
 	draft := advice.Draft(headers)
 	c.spellLimits(&draft)
 	caller.Annotate(&draft, &j.verdict, &j.advice, advice.SourceLocal)
+	c.nameUpstream(&draft)
 	c.response.Close() // an upstream that answered early may have been held
 	c.request.Refuse(status, wire.Headers(draft), body)
 }

@@ -27,6 +27,7 @@ func (s *stream) abandon(at exchange.Site) {
 	}
 	s.call = nil
 	// The fault may recur in any step, which must not cost the later ones.
+	attempt(c.withholdKey)
 	attempt(func() { exchange.Abandon(&c.request, &c.response, at) })
 	attempt(c.close)
 	attempt(func() { c.reservation.StopWaiting(host.Uptime()) })

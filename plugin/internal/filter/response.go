@@ -12,6 +12,7 @@ import (
 	"github.com/llmlimit/llmlimit/plugin/internal/admission"
 	"github.com/llmlimit/llmlimit/plugin/internal/advice"
 	"github.com/llmlimit/llmlimit/plugin/internal/limit"
+	"github.com/llmlimit/llmlimit/plugin/internal/pool"
 	"github.com/llmlimit/llmlimit/plugin/internal/telemetry"
 	"github.com/llmlimit/llmlimit/policy"
 )
@@ -57,8 +58,7 @@ func (c *call) onResponseHeaders(end bool) types.Action {
 	}
 	now := c.plugin.host.Uptime()
 	c.response.ReadHeaders()
-	headers := c.response.Headers
-	status, _ := strconv.Atoi(headers.Get(":status"))
+	status, _ := strconv.Atoi(c.response.Headers.Get(":status"))
 	if c.status == watched { // nothing of it is changed
 		a.phase = finished
 		if status == 200 && !end {
@@ -68,15 +68,22 @@ func (c *call) onResponseHeaders(end bool) types.Action {
 	}
 	success := status < 300
 	c.countRetries()
-	if !success && c.failedInProxy(now) {
+	if c.routed() {
+		c.startEditing(success)
+	}
+	if !success && c.failedInProxy(status, now) {
 		return types.ActionContinue
 	}
-	a.Status, a.Headers, a.Limits = status, headers, wire.ParseLimits(headers, c.provider.LimitHeaders, c.plugin.host.Now)
+	headers, provider := c.response.Headers, c.facts.Provider()
+	a.Status, a.Headers, a.Limits = status, headers, wire.ParseLimits(headers, provider.LimitHeaders, c.plugin.host.Now)
 	var organization string
-	if name := c.provider.OrganizationHeader; name != "" {
+	if name := provider.OrganizationHeader; name != "" {
 		organization = headers.Get(name)
 	}
 	c.reservation.Observe(success, organization, &a.Limits, now)
+	if c.routed() && success {
+		c.routing.route.Answered(true, &a.Limits, now)
+	}
 	if !c.plugin.config.Shadow {
 		c.spellLimits(&c.response)
 	}
@@ -87,7 +94,7 @@ func (c *call) onResponseHeaders(end bool) types.Action {
 }
 
 // failedInProxy settles a call that Envoy itself has failed, which says nothing of the provider's limits.
-func (c *call) failedInProxy(now time.Duration) bool {
+func (c *call) failedInProxy(status int, now time.Duration) bool {
 	detail := c.response.ProxyFailure()
 	if detail == "" {
 		return false
@@ -99,10 +106,19 @@ func (c *call) failedInProxy(now time.Duration) bool {
 		ending.Charge = admission.ChargeUsage
 	}
 	c.settle(ending, now)
+	if c.routed() && c.routing.route.Sent() {
+		c.routing.route.Failed(pool.Failure{}, now)
+		c.answer.Status, c.judgement.verdict = status, policy.Verdict{Class: policy.ClassNone}
+		c.failOver(now)
+		c.editInPlace()
+	}
 	return true
 }
 
 func (c *call) onResponseBody(size int, end bool) types.Action {
+	if c.routed() && c.judgement.outcome != telemetry.RefusedLocally {
+		size = c.editChunk(size)
+	}
 	c.response.OnChunk(size)
 	switch c.answer.phase {
 	case readingSuccess:
@@ -140,11 +156,23 @@ func (c *call) spellLimits(e advice.Editor) {
 
 // encodeRefusal words an error in the envelope that the caller parses.
 func (c *call) encodeRefusal(status int, message string) (wire.Headers, []byte) {
-	envelope := wire.EnvelopeOpenAI
-	if caller := c.caller(); !c.plugin.config.RewriteErrors {
-		envelope = caller.Envelope()
+	refusal, caller := wire.Refusal{Status: status, Class: string(c.judgement.verdict.Class), Message: message}, c.caller()
+	if c.judgement.advice.Elsewhere { // some clients stop at the word for a spent quota, whatever the headers say
+		refusal.Class = string(policy.ClassOverload)
+		if status == statusTooManyRequests {
+			refusal.Class = string(policy.ClassThrottle)
+		}
 	}
-	return wire.Refusal{Status: status, Class: string(c.judgement.verdict.Class), Message: message}.Encode(envelope)
+	if c.plugin.config.RewriteErrors {
+		return refusal.Encode(wire.EnvelopeOpenAI)
+	}
+	return refusal.Encode(caller.Envelope())
+}
+
+func (c *call) nameUpstream(e advice.Editor) {
+	if c.routed() {
+		e.Set(upstreamHeader, c.facts.Upstream.Name)
+	}
 }
 
 // replace sends a response of our own in place of one whose headers the client has not seen.
@@ -152,5 +180,6 @@ func (c *call) replace(content wire.Headers, body []byte) types.Action {
 	draft := advice.Redraft(c.response.Headers, content)
 	c.spellLimits(&draft)
 	c.annotate(&draft)
+	c.nameUpstream(&draft)
 	return c.response.Replace(cmp.Or(c.judgement.verdict.Status, c.answer.Status), wire.Headers(draft), body)
 }

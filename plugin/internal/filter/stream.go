@@ -31,7 +31,7 @@ func (s *stream) OnHttpRequestHeaders(_ int, end bool) types.Action {
 }
 
 func (s *stream) OnHttpRequestBody(size int, end bool) types.Action {
-	if s.call == nil || s.call.request.Sent() {
+	if s.call == nil || s.call.request.Untouched() {
 		return types.ActionContinue
 	}
 	defer s.rescue(exchange.InRequest)
@@ -39,7 +39,11 @@ func (s *stream) OnHttpRequestBody(size int, end bool) types.Action {
 }
 
 func (s *stream) OnHttpRequestTrailers(int) types.Action {
-	return exchange.PauseInstead(s.OnHttpRequestBody(0, true))
+	if s.call == nil || s.call.request.Untouched() {
+		return types.ActionContinue
+	}
+	defer s.rescue(exchange.InRequest)
+	return s.call.request.OnTrailers()
 }
 
 func (s *stream) OnHttpResponseHeaders(_ int, end bool) types.Action {
@@ -54,7 +58,7 @@ func (s *stream) OnHttpResponseHeaders(_ int, end bool) types.Action {
 }
 
 func (s *stream) OnHttpResponseBody(size int, end bool) types.Action {
-	if s.call == nil || s.call.answer.phase == finished {
+	if s.call == nil || s.call.answer.phase == finished && !s.call.routed() {
 		return types.ActionContinue
 	}
 	defer s.rescue(exchange.InResponse)

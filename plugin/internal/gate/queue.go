@@ -59,6 +59,9 @@ func (q *Queue) Admit(t *Ticket, now time.Duration) Decision {
 	return d
 }
 
+// Preview returns what Admit would decide if the queue had room, and takes nothing.
+func (q *Queue) Preview(t *Ticket, now time.Duration) Decision { return q.decide(t, heedAdvice, now) }
+
 // dismiss gives the final decision on a call that cannot wait any longer.
 func (q *Queue) dismiss(t *Ticket, d Decision, now time.Duration) Decision {
 	full := d.QueueFull

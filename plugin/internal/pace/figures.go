@@ -36,7 +36,7 @@ func readFigures(limits *wire.Limits, verdict *policy.Verdict, cost *Amounts) fi
 	for meter := range wire.NumMeters {
 		r := &limits[meter]
 		// The cost is an estimate, so the provider's may be a little higher.
-		if !stated(limits, meter) || r.Remaining-r.Rounding/2 >= max(cost[meter]+cost[meter]/4, 1) {
+		if !Stated(limits, meter) || r.Remaining-r.Rounding/2 >= max(cost[meter]+cost[meter]/4, 1) {
 			continue
 		}
 		if meter == wire.MeterOutputTokens {
@@ -65,9 +65,9 @@ func readFigures(limits *wire.Limits, verdict *policy.Verdict, cost *Amounts) fi
 	return f
 }
 
-// stated reports whether the headers give a meter's figures. Beside separate
+// Stated reports whether the headers give a meter's figures. Beside separate
 // input and output limits, the headers for tokens only sum them up.
-func stated(limits *wire.Limits, meter wire.Meter) bool {
+func Stated(limits *wire.Limits, meter wire.Meter) bool {
 	r := &limits[meter]
 	return r.Limit > 0 && r.Remaining >= 0 && (meter != wire.MeterTokens || limits[wire.MeterInputTokens].Limit <= 0)
 }
@@ -76,7 +76,7 @@ func stated(limits *wire.Limits, meter wire.Meter) bool {
 func leastRoom(limits *wire.Limits) (share float64, known bool) {
 	share = 1
 	for meter := range wire.NumMeters {
-		if r := &limits[meter]; stated(limits, meter) {
+		if r := &limits[meter]; Stated(limits, meter) {
 			share, known = min(share, float64(r.Remaining)/float64(r.Limit)), true
 		}
 	}

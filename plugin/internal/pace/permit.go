@@ -21,6 +21,8 @@ type Call struct {
 	// Agent is the user-agent header.
 	Agent   string
 	Arrived time.Duration
+	// NeverHeld has the call counted, and no more.
+	NeverHeld bool
 	// Caller is asked only if the account is new or has been refused, since finding the client takes time.
 	Caller interface {
 		Client() *policy.Client
@@ -57,11 +59,16 @@ type sending struct {
 	inWait bool
 }
 
-// Open readies p for a call that has arrived.
-func (pacer *Pacer) Open(p *Permit, call *Call, now time.Duration) {
+// Peek readies p for Look alone. Unlike Open, it does not count the call as having arrived.
+func (pacer *Pacer) Peek(p *Permit, call *Call, now time.Duration) {
 	*p = Permit{}
 	p.pacer, p.call = pacer, *call
 	p.read(now)
+}
+
+// Open readies p for a call that has arrived.
+func (pacer *Pacer) Open(p *Permit, call *Call, now time.Duration) {
+	pacer.Peek(p, call, now)
 	if now < p.account.retriesUntil {
 		p.recognise(now)
 	}
@@ -99,6 +106,9 @@ func (p *Permit) change(now time.Duration, edit func(*capacity)) {
 
 // Look implements gate.Gate.
 func (p *Permit) Look(now time.Duration) gate.Outlook {
+	if p.call.NeverHeld {
+		return gate.Outlook{}
+	}
 	if p.wasHeld || now != p.readAt {
 		p.read(now)
 	}

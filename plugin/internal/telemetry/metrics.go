@@ -18,10 +18,25 @@ const (
 	other                           = "other"
 )
 
-type modelSeries struct {
+type callSeries struct {
 	calls    [len(outcomeNames)]metric
 	tokens   [len(tokenKinds)]metric
 	headroom [wire.NumMeters]metric
+}
+
+// newCallSeries names the series of the calls that share some labels. Their families start with prefix.
+func newCallSeries(prefix string, labels ...string) *callSeries {
+	series := &callSeries{}
+	for i, name := range outcomeNames {
+		series.calls[i] = newMetric(abi.Counter, prefix+"calls_total", append(labels, "outcome", name)...)
+	}
+	for i, kind := range tokenKinds {
+		series.tokens[i] = newMetric(abi.Counter, prefix+"tokens_total", append(labels, "kind", kind)...)
+	}
+	for meter := range wire.NumMeters {
+		series.headroom[meter] = newMetric(abi.Gauge, prefix+"headroom_percent", append(labels, "meter", meter.String())...)
+	}
+	return series
 }
 
 type limitSeries [policy.NumUnits]metric
@@ -32,9 +47,11 @@ type Metrics struct {
 
 	queueDepth, queueWait, retriesSaved, proxyRetries, evictions metric
 
-	models map[[2]string]*modelSeries
+	models map[[2]string]*callSeries
 	limits map[[2]string]*limitSeries
-	named  map[seriesKey]*metric
+	// upstreams is by name. The configuration bounds them.
+	upstreams map[string]*upstreamSeries
+	named     map[seriesKey]*metric
 	// refusedTenants is how many of the named series are for a tenant.
 	refusedTenants int
 	// announcers is how many plugins stand behind each series of llmlimit_info.
@@ -51,8 +68,9 @@ func New(host abi.Host) *Metrics {
 		retriesSaved: newMetric(abi.Counter, "retries_saved_total"),
 		proxyRetries: newMetric(abi.Counter, "proxy_retries_total"),
 		evictions:    newMetric(abi.Counter, "evictions_total"),
-		models:       map[[2]string]*modelSeries{},
+		models:       map[[2]string]*callSeries{},
 		limits:       map[[2]string]*limitSeries{},
+		upstreams:    map[string]*upstreamSeries{},
 		named:        map[seriesKey]*metric{},
 		budgets:      map[seriesKey]*budgetSeries{},
 		announcers:   map[*metric]int{},
@@ -80,23 +98,14 @@ func (m *Metrics) record(series *metric, value int64) {
 
 // model returns a model's series. A name earns its own only by being served, so
 // made-up ones, and anything secret put in their place, never become labels.
-func (m *Metrics) model(provider, model string, served bool) *modelSeries {
+func (m *Metrics) model(provider, model string, served bool) *callSeries {
 	if series := m.models[[2]string{provider, model}]; series != nil {
 		return series
 	}
 	if model != other && (!served || len(m.models) >= maxModels) {
 		return m.model(provider, other, true)
 	}
-	series := &modelSeries{}
-	for i, name := range outcomeNames {
-		series.calls[i] = newMetric(abi.Counter, "calls_total", "provider", provider, "model", model, "outcome", name)
-	}
-	for i, kind := range tokenKinds {
-		series.tokens[i] = newMetric(abi.Counter, "tokens_total", "provider", provider, "model", model, "kind", kind)
-	}
-	for meter := range wire.NumMeters {
-		series.headroom[meter] = newMetric(abi.Gauge, "headroom_percent", "provider", provider, "model", model, "meter", meter.String())
-	}
+	series := newCallSeries("", "provider", provider, "model", model)
 	m.models[[2]string{strings.Clone(provider), strings.Clone(model)}] = series
 	return series
 }

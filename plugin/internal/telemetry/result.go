@@ -45,6 +45,8 @@ type Result struct {
 	Verdict      *policy.Verdict
 	Wait         time.Duration
 	RetriesSaved int
+	// FailedOver means that the caller was told to retry for another upstream.
+	FailedOver bool
 }
 
 // Report counts a finished call, and leaves its facts for the access log.
@@ -63,12 +65,9 @@ func (m *Metrics) Report(r *Result) {
 	case d.StartsJob || d.Endpoint == "" && strings.EqualFold(r.Call.Headers.Get(":method"), "POST"):
 		m.Uncounted(provider, d.Endpoint)
 	}
-	if r.Limits != nil {
-		for meter := range wire.NumMeters {
-			if l := &r.Limits[meter]; l.Limit > 0 && l.Remaining >= 0 {
-				m.record(&series.headroom[meter], int64(100*min(1, float64(l.Remaining)/float64(l.Limit))))
-			}
-		}
+	m.recordHeadroom(&series.headroom, r.Limits)
+	if r.Call.Upstream != nil {
+		m.reportUpstream(r)
 	}
 	m.logField("llmlimit_tenant", r.Call.Tenant())
 	m.logNumber("llmlimit_tokens", tokens)
@@ -78,6 +77,17 @@ func (m *Metrics) Report(r *Result) {
 		m.logField("llmlimit_reason", r.Verdict.Reason)
 		m.logNumber("llmlimit_wait_ms", r.Wait.Milliseconds())
 		m.add(&m.retriesSaved, int64(r.RetriesSaved))
+	}
+}
+
+func (m *Metrics) recordHeadroom(series *[wire.NumMeters]metric, limits *wire.Limits) {
+	if limits == nil {
+		return
+	}
+	for meter := range wire.NumMeters {
+		if l := &limits[meter]; l.Limit > 0 && l.Remaining >= 0 {
+			m.record(&series[meter], int64(100*min(1, float64(l.Remaining)/float64(l.Limit))))
+		}
 	}
 }
 

@@ -1,0 +1,217 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/llmlimit/llmlimit/internal/document"
+	"github.com/llmlimit/llmlimit/internal/wire"
+)
+
+const maxPools, maxUpstreams = 1000, 64
+
+// Pool is upstreams of one API, any of which can serve the calls that fit.
+type Pool struct {
+	Name      string
+	Upstreams []*Upstream
+	// API is "" if no upstream's URL shows it.
+	API wire.API
+	// HoldsKeys means that an upstream has a vendor's key, so that only known callers may use the pool.
+	HoldsKeys bool
+
+	// conditions are its match, but for models, which is nil if any model fits.
+	conditions []condition
+	models     *patterns
+}
+
+// condition is one key of a pool's match.
+type condition struct {
+	// value returns the call's, in lower case.
+	value    func(*Call) (text string, present bool)
+	patterns *patterns
+}
+
+func (c *Config) readPools(n node) {
+	n.List(func(item node) {
+		c.Pools = append(c.Pools, c.readPool(item))
+		if len(c.Pools) > maxPools {
+			n.Fail("there are more than %d pools", maxPools)
+		}
+	})
+	if len(c.Pools) > 0 && c.Shadow {
+		n.Fail("a filter in shadow changes no call, so it cannot have pools: put shadow on the limits instead")
+	}
+}
+
+func (c *Config) readPool(n node) *Pool {
+	p := &Pool{}
+	n.Object(fields{
+		"name":  func(n node) { p.Name = n.Text(safeName) },
+		"match": func(n node) { c.readPoolMatch(n, p) },
+		"upstreams": func(n node) {
+			n.List(func(item node) { c.addUpstream(item, p, readUpstream(item)) })
+		},
+	})
+	switch {
+	case p.Name == "":
+		n.Fail("a pool needs a name")
+	case slices.ContainsFunc(c.Pools, func(other *Pool) bool { return strings.EqualFold(other.Name, p.Name) }):
+		n.Fail("another pool is already named %s", document.Quote(p.Name))
+	case len(p.Upstreams) == 0:
+		n.Fail("the pool %s needs upstreams", document.Quote(p.Name))
+	case p.HoldsKeys && len(c.Keys) == 0 && !c.Tenant.isVerified():
+		n.Fail("the pool %s holds vendor keys, so it must say who may use it: list the teams' own keys under `keys`, "+
+			"or set `tenant` to namespace or principal for callers with an mTLS identity", document.Quote(p.Name))
+	}
+	return p
+}
+
+func (c *Config) addUpstream(n node, p *Pool, u *Upstream) {
+	sameName := c.Upstream(u.Name)
+	switch {
+	case len(p.Upstreams) == maxUpstreams:
+		n.Fail("a pool can have %d upstreams at most", maxUpstreams)
+	case slices.ContainsFunc(p.Upstreams, func(other *Upstream) bool { return other.Tag == u.Tag }):
+		n.Fail("another upstream of this pool is already named %s", document.Quote(u.Name))
+	case sameName != nil && (sameName.Authority != u.Authority || sameName.KeyEnv != u.KeyEnv):
+		n.Fail("another pool has an upstream named %s with another host or key: a name stands for one account", document.Quote(u.Name))
+	case u.API != "" && p.API != "" && u.API != p.API:
+		u.urlAt.failAt(n, "speaks the API of "+string(u.API)+", but the pool's other upstreams speak that of "+string(p.API)+
+			". Calls are not translated. If it does serve that API here, say so with `api: "+string(p.API)+"`")
+	case u.API != "":
+		p.API = u.API
+	}
+	p.Upstreams, p.HoldsKeys = append(p.Upstreams, u), p.HoldsKeys || u.KeyEnv != ""
+}
+
+// Upstream returns the first upstream of that name in any pool, or nil.
+func (c *Config) Upstream(name string) *Upstream {
+	for _, p := range c.Pools {
+		if u := p.Tagged(tagOf(name)); u != nil {
+			return u
+		}
+	}
+	return nil
+}
+
+// Tagged returns the pool's upstream that has a tag, or nil.
+func (p *Pool) Tagged(tag wire.Tag) *Upstream {
+	for _, u := range p.Upstreams {
+		if u.Tag == tag {
+			return u
+		}
+	}
+	return nil
+}
+
+func (c *Config) readPoolMatch(n node, p *Pool) {
+	read := func(n node, clean func(string) (string, error), whyNever func(string) string) *patterns {
+		globs := &patterns{}
+		eachGlob(n, clean, func(glob string, at node) {
+			if reason := whyNever(glob); reason != "" {
+				at.Fail("%s can never fit: %s", document.Quote(glob), reason)
+			}
+			globs.add(strings.TrimPrefix(glob, literalPrefix))
+		})
+		return globs
+	}
+	on := func(value func(*Call) string, clean func(string) (string, error), whyNever func(string) string) func(node) {
+		return func(n node) {
+			present := func(c *Call) (string, bool) { return strings.ToLower(value(c)), true }
+			p.conditions = append(p.conditions, condition{present, read(n, clean, whyNever)})
+		}
+	}
+	n.Object(fields{
+		"model":    func(n node) { p.models = read(n, modelPattern, whyNeverFitsModel) },
+		"tenant":   on((*Call).FoldedTenant, tenantName, whyNeverFits),
+		"key":      on((*Call).Key, keyPattern, whyNeverFits),
+		"path":     on((*Call).matchedPath, pathPattern, whyNeverFitsPath),
+		"provider": on((*Call).ProviderName, anyPattern, whyNeverFits),
+		"route":    on((*Call).route, anyPattern, whyNeverFits),
+		"host":     on((*Call).Host, hostPattern, whyNeverFits),
+		"headers": func(n node) {
+			n.Entries(headerName, func(name string, value node) {
+				header := func(c *Call) (string, bool) {
+					seen := c.requestHeader(name)
+					return strings.ToLower(seen.text), seen.form != formAbsent
+				}
+				p.conditions = append(p.conditions, condition{header, read(value, anyPattern, whyNeverFits)})
+			})
+		},
+	})
+}
+
+// FitsHeaders reports whether the call fits the pool in all but its model.
+func (p *Pool) FitsHeaders(c *Call) bool {
+	for _, condition := range p.conditions {
+		if text, present := condition.value(c); !present || !condition.patterns.match(text) {
+			return false
+		}
+	}
+	return p.API == "" || p.API == wire.APIOf(c.Target.Endpoint, c.Headers)
+}
+
+// FitsModel reports whether the pool is for a model. It takes the name as a request writes it.
+func (p *Pool) FitsModel(model string) bool {
+	model = strings.ToLower(model)
+	return p.models == nil || p.models.match(model) || p.models.match(strings.TrimPrefix(model, modelsFolder))
+}
+
+// FitsAnyModel reports whether the pool's match leaves the model out.
+func (p *Pool) FitsAnyModel() bool { return p.models == nil }
+
+type routing struct {
+	upstream *Upstream
+	endpoint wire.Endpoint
+}
+
+// Via returns the call as it is once it goes to an upstream. Only its provider and upstream
+// change: its host, path, model, key and tenant stay those that the caller gave.
+func (c *Call) Via(u *Upstream) Call {
+	// These are found now, as they depend on the provider that the caller named.
+	_, _, _ = c.Key(), c.Tenant(), c.Client()
+	routed, e, key := *c, c.engine, routing{u, c.Target.Endpoint}
+	provider, known := e.upstreamProviders[key]
+	if !known {
+		provider = e.identify.decide(&Call{engine: e, Target: c.Target, Headers: wire.Headers{
+			{":method", c.Headers.Get(":method")}, {":authority", u.Authority}, {":path", u.PathFor(c)},
+		}})
+		e.upstreamProviders[key] = provider
+	}
+	routed.Upstream = u
+	if provider != nil && !provider.unknownPath {
+		routed.provider = provider
+	}
+	return routed
+}
+
+// Provider returns the provider that the call is for.
+func (c *Call) Provider() *Provider { return c.provider }
+
+// UpstreamName is "" unless a pool has taken the call.
+func (c *Call) UpstreamName() string {
+	if c.Upstream == nil {
+		return ""
+	}
+	return c.Upstream.Name
+}
+
+// unknownProvider stands in where a call that only a pool can serve shows no provider.
+var unknownProvider = Provider{Name: "openai-compatible"}
+
+// OnlyForPools reports whether the call has a team's key or an id that a pool has tagged. Either shows that it is an LLM call.
+func (c *Call) OnlyForPools() bool {
+	if len(c.engine.config.Pools) == 0 {
+		return false
+	}
+	_, tags := wire.UntagPath(c.Headers.Get(":path"))
+	return tags.Count > 0 || c.Target.Endpoint != "" && c.Team() != ""
+}
+
+// AdmissionVariesByUpstream is false if a call meets the same limits and access rules at every upstream.
+func (e *Engine) AdmissionVariesByUpstream() bool {
+	return e.config.Plan != nil || slices.ContainsFunc(e.config.Limits, func(l *Limit) bool {
+		return l.upstreams != nil || len(l.providers) > 0 || l.Count == CountProvider ||
+			slices.Contains(l.Per, Selector{Kind: SelectUpstream}) || slices.Contains(l.Per, Selector{Kind: SelectProvider})
+	})
+}
