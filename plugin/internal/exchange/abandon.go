@@ -23,6 +23,9 @@ func Abandon(request *Request, response *Response, at Site) {
 	switch {
 	case at == AtEnd:
 		return
+	case request.collected.size > 0: // its content-length has been changed already, so it cannot go on as it is
+		request.failEdit()
+		return
 	case at == InRequest:
 		request.spill.giveBack(w)
 	case at == InRequestTick || requestHeld:

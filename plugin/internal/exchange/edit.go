@@ -74,13 +74,20 @@ func (r *Request) Edit(model string, size int64) {
 // editReplay edits the body that a pair's reader has let go. Envoy replays it in one chunk.
 func (r *Request) editReplay(size int) types.Action {
 	c := &r.collected
-	complete := int64(size) >= c.size
-	c.size = 0
+	c.lastChunk = size
 	edited, ok := c.survey.Edit(r.spill.with(r.worker, size), c.model)
-	if !ok || !complete {
-		r.Refuse(500, nil, []byte("llmlimit: a filter between the holder and the reader has changed the request's body\n"))
+	if !ok || int64(size) < c.size {
+		r.failEdit()
 		return abi.ActionHoldChunk
 	}
 	r.worker.host.ReplaceBody(abi.Request, size, edited)
+	c.size = 0
 	return types.ActionContinue
+}
+
+// failEdit ends a request whose headers have left for a body that it will not get.
+func (r *Request) failEdit() {
+	r.collected.size = 0
+	r.worker.host.ReplaceBody(abi.Request, r.collected.lastChunk, nil)
+	r.Refuse(503, nil, []byte("llmlimit: the body could not be edited for its upstream. A filter between the holder and the reader may have changed it\n"))
 }

@@ -321,3 +321,19 @@ func TestABodyTooLargeToHoldIsNeverCorrupted(t *testing.T) {
 		}
 	})
 }
+
+func TestASecondModelCannotRideOnAPoolsKey(t *testing.T) {
+	inEditingInstalls(t, pooled(threeUpstreams, ""), func(t *testing.T, h *host.Host) {
+		for _, gap := range []time.Duration{0, 61 * time.Second} { // the second is too slow to be held whole
+			r := post(gatewayURL+"/chat/completions", teamKey, "")
+			r.Chunks, r.Gap = []string{`{"model":"dear",`, `"n":1,`, `"model":"m"}`}, gap
+			forwards := r
+			forwards.Chunks = []string{`{"model":"m",`, `"n":1,`, `"model":"dear"}`}
+			for _, r := range []host.Request{r, forwards} {
+				if c := h.Do(r, nil); reached(c) && strings.Contains(fmt.Sprint(c.Upstream[0].Headers), "0123456789") {
+					t.Errorf("%v went upstream with a vendor's key", r.Chunks)
+				}
+			}
+		}
+	})
+}

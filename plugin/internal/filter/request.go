@@ -46,7 +46,7 @@ func (c *call) onRequestHeaders(end bool) types.Action {
 
 // isUpload reports a body that holds nothing for a pool to read or change, and may be huge or endless.
 func (c *call) isUpload() bool {
-	return c.facts.Target.Duplex || c.facts.Target.Endpoint.Free() && !strings.Contains(c.request.Headers.Get("content-type"), "json")
+	return c.facts.Target.Duplex || c.facts.Target.Endpoint == wire.EndpointFiles && !strings.Contains(c.request.Headers.Get("content-type"), "json")
 }
 
 // isStranger reports a caller that will be refused whatever its body says, so that none of that need be kept.
@@ -95,14 +95,12 @@ func (c *call) Decide(p exchange.Progress, now time.Duration) exchange.Verdict {
 	if c.status != confirmed && !c.confirm(&p, now) {
 		return exchange.Pass
 	}
-	if len(c.routing.fitting) > 0 {
-		if refusal := c.route(&p, now); refusal != nil {
-			c.refuse(refusal, now)
-			return exchange.Refuse
-		}
-		if len(c.routing.fitting) > 0 { // its limits may depend on its upstream
-			return exchange.Pass
-		}
+	if refusal := c.route(&p, now); refusal != nil {
+		c.refuse(refusal, now)
+		return exchange.Refuse
+	}
+	if len(c.routing.fitting) > 0 { // its limits may depend on its upstream, which is still to be chosen
+		return exchange.Pass
 	}
 	request.NeverPaced = c.routed() && c.routing.route.HasAlternative
 	return c.act(c.reservation.Reserve(request, now), now)

@@ -23,6 +23,11 @@ type faultyHost struct {
 }
 
 func startFaulty(t *testing.T, install host.Install) *faultyHost {
+	return startFaultyWith(t, install, `{"stream_errors":"status","limits":[{"name":"slots","concurrency":1,"max_wait":"10s"},
+		{"name":"l","match":{"model":"m"},`+everySecond+`},{"name":"closed","match":{"model":"closed"},"rpm":0}]}`)
+}
+
+func startFaultyWith(t *testing.T, install host.Install, plugin string) *faultyHost {
 	wasm, err := buildFaulty()
 	if err != nil {
 		t.Fatal(err)
@@ -30,8 +35,7 @@ func startFaulty(t *testing.T, install host.Install) *faultyHost {
 	h := &faultyHost{}
 	h.Host, err = host.New(t.Context(), host.Config{
 		Module: wasm, Install: install, BufferLimit: smallBuffer,
-		Plugin: `{"stream_errors":"status","limits":[{"name":"slots","concurrency":1,"max_wait":"10s"},
-			{"name":"l","match":{"model":"m"},` + everySecond + `},{"name":"closed","match":{"model":"closed"},"rpm":0}]}`,
+		Plugin: plugin, Env: vendorKeys,
 		OnLog: func(line host.Log) {
 			if step, found := strings.CutPrefix(line.Text, "blown at "); found {
 				h.blown = append(h.blown, step)
@@ -148,6 +152,34 @@ func TestAFaultThatPersistsStrandsNobody(t *testing.T) {
 	for _, c := range calls {
 		if c.Headers.Get("x-llmlimit-source") != "local" {
 			h.expectUnharmed(t, j, c)
+		}
+	}
+}
+
+func TestACallThatPassesUncheckedHasNoVendorKey(t *testing.T) {
+	const key = "0123456789abcdef"
+	for _, install := range []host.Install{host.Flag, host.Pair} {
+		h := startFaultyWith(t, install, pooled(threeUpstreams, `,"limits":[{"name":"closed","match":{"headers":{"x-closed":"*"}},"rpm":0}]`).Plugin)
+		for _, headers := range [][]string{nil, {"x-closed", "1"}} {
+			for _, tokens := range []int{1, 20_000} {
+				for fuse := 1; fuse == 1 || h.blown != nil; fuse++ {
+					h.blown = nil
+					r := post(chatURL, teamKey, prompt("m", tokens, ""), append(headers, "x-fuse", fmt.Sprint(fuse))...)
+					r.Timeout = 10 * time.Second
+					c := h.Do(r, nil)
+					h.Advance(10 * time.Minute)
+					where := fmt.Sprintf("%v, %d tokens, blown at step %d, %v", install, tokens, fuse, h.blown)
+					if h.Err() != nil || c.Err != nil {
+						t.Fatalf("%s: %v, %v", where, h.Err(), c.Err)
+					}
+					if !reached(c) || !strings.Contains(fmt.Sprint(c.Upstream[0].Headers), key) {
+						continue
+					}
+					if sent := c.Upstream[0]; headers != nil || sent.Host != "ptu.openai.azure.com" || sent.Body != prompt("prod-chat", tokens, "") {
+						t.Fatalf("%s: the key went to %s, with %d bytes", where, sent.Host, len(sent.Body))
+					}
+				}
+			}
 		}
 	}
 }

@@ -106,7 +106,8 @@ func (c *call) failedInProxy(status int, now time.Duration) bool {
 		ending.Charge = admission.ChargeUsage
 	}
 	c.settle(ending, now)
-	if c.routed() && c.routing.route.Sent() {
+	// A refusal by a later filter is no fault of the upstream's.
+	if c.routed() && c.routing.route.Sent() && (status >= 500 || detail == "route_not_found") {
 		c.routing.route.Failed(pool.Failure{}, now)
 		c.answer.Status, c.judgement.verdict = status, policy.Verdict{Class: policy.ClassNone}
 		c.failOver(now)

@@ -87,7 +87,10 @@ func (c *call) MayEdit(model string) bool {
 // It leaves that until later if the call's model may be yet to come.
 func (c *call) route(p *exchange.Progress, now time.Duration) *admission.Refusal {
 	r := &c.routing
-	if p.Known != exchange.WholeBody && c.facts.Target.Model == "" && p.Body.Model == "" {
+	switch {
+	case c.routed() && c.facts.Doubtful: // it was routed by the start of its body, and has gone on to name another model
+		return admission.Denial(pool.Unreadable.Status, pool.Unreadable.Reason, pool.Unreadable.Message)
+	case len(r.fitting) == 0, p.Known != exchange.WholeBody && c.facts.Target.Model == "" && p.Body.Model == "":
 		return nil
 	}
 	r.named = c.facts

@@ -34,6 +34,9 @@ type Rejection struct {
 	Reason, Message string
 }
 
+// Unreadable is the answer to a body that could name any model.
+var Unreadable = &Rejection{400, "unreadable_body", policy.UnreadableModel}
+
 // Fitting appends the pools that fit a call's headers. Its model may yet rule them out.
 func Fitting(fitting, pools []*policy.Pool, call *policy.Call) []*policy.Pool {
 	if call.Target.Endpoint == "" && !call.OnlyForPools() { // a vendor's key is not for APIs of which nothing is known
@@ -78,7 +81,7 @@ func Take(fitting []*policy.Pool, r *Request) (Taking, *Rejection) {
 	case t.Pool.HoldsKeys && !call.IsKnown():
 		return t, Stranger(call)
 	case call.Doubtful && r.Spends:
-		return t, &Rejection{400, "unreadable_body", policy.UnreadableModel}
+		return t, Unreadable
 	case tags.Conflict || t.Survey.Tags.Conflict:
 		return t, &Rejection{400, "state_conflict", "The request names stored state from several upstreams, and none of them has it all."}
 	}
