@@ -162,7 +162,7 @@ func (c *call) report() {
 		Waited: c.reservation.Snapshot().Waited, Verdict: &j.verdict, Wait: max(j.advice.Whole, j.advice.Tell), FailedOver: j.advice.Elsewhere,
 	}
 	if c.answer.Headers != nil {
-		result.Limits = &c.answer.Limits
+		result.Limits, result.AnsweredAt = &c.answer.Limits, c.answer.beganAt
 	}
 	// By its status alone, the client would have spent its remaining retries.
 	if j.outcome.Refused() && p.config.Hints && !p.config.Shadow && !j.advice.Retry && notCallersFault(c.answer.Status) {

@@ -21,6 +21,7 @@ import (
 type answer struct {
 	phase phase
 	policy.Response
+	beganAt time.Duration
 	// served means that a 200 has shown content, or ended with no failure.
 	served bool
 	usage  wire.Usage
@@ -76,6 +77,7 @@ func (c *call) onResponseHeaders(end bool) types.Action {
 	}
 	headers, provider := c.response.Headers, c.facts.Provider()
 	a.Status, a.Headers, a.Limits = status, headers, wire.ParseLimits(headers, provider.LimitHeaders, c.plugin.host.Now)
+	a.beganAt = now
 	var organization string
 	if name := provider.OrganizationHeader; name != "" {
 		organization = headers.Get(name)

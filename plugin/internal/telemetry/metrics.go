@@ -4,6 +4,7 @@ package telemetry
 
 import (
 	"strings"
+	"time"
 
 	"github.com/llmlimit/llmlimit/internal/wire"
 	"github.com/llmlimit/llmlimit/plugin/internal/abi"
@@ -19,9 +20,13 @@ const (
 )
 
 type callSeries struct {
-	calls    [len(outcomeNames)]metric
-	tokens   [len(tokenKinds)]metric
-	headroom [wire.NumMeters]metric
+	calls        [len(outcomeNames)]metric
+	tokens       [len(tokenKinds)]metric
+	headroom     [wire.NumMeters]metric
+	lastHeadroom [wire.NumMeters]struct {
+		percent int64
+		until   time.Duration
+	}
 }
 
 // newCallSeries names the series of the calls that share some labels. Their families start with prefix.

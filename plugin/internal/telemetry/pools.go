@@ -38,6 +38,6 @@ func (m *Metrics) reportUpstream(r *Result) {
 	if r.FailedOver {
 		m.add(&series.failovers, 1)
 	}
-	m.recordHeadroom(&series.headroom, r.Limits)
+	m.recordHeadroom(series.callSeries, r)
 	m.logField("llmlimit_upstream", r.Call.Upstream.Name)
 }

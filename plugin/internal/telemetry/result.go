@@ -39,7 +39,9 @@ type Result struct {
 	Usage  *wire.Usage
 	// Limits is what the provider's headers said, or nil if none came.
 	Limits *wire.Limits
-	Waited time.Duration
+	// AnsweredAt is when they did.
+	AnsweredAt time.Duration
+	Waited     time.Duration
 
 	// These are for a refusal. Wait is what the caller was told.
 	Verdict      *policy.Verdict
@@ -65,7 +67,7 @@ func (m *Metrics) Report(r *Result) {
 	case d.StartsJob || d.Endpoint == "" && strings.EqualFold(r.Call.Headers.Get(":method"), "POST"):
 		m.Uncounted(provider, d.Endpoint)
 	}
-	m.recordHeadroom(&series.headroom, r.Limits)
+	m.recordHeadroom(series, r)
 	if r.Call.Upstream != nil {
 		m.reportUpstream(r)
 	}
@@ -80,13 +82,20 @@ func (m *Metrics) Report(r *Result) {
 	}
 }
 
-func (m *Metrics) recordHeadroom(series *[wire.NumMeters]metric, limits *wire.Limits) {
-	if limits == nil {
+// recordHeadroom saves a busy worker the host calls for a figure that it has only just recorded.
+func (m *Metrics) recordHeadroom(series *callSeries, r *Result) {
+	if r.Limits == nil {
 		return
 	}
 	for meter := range wire.NumMeters {
-		if l := &limits[meter]; l.Limit > 0 && l.Remaining >= 0 {
-			m.record(&series[meter], int64(100*min(1, float64(l.Remaining)/float64(l.Limit))))
+		l, last := &r.Limits[meter], &series.lastHeadroom[meter]
+		if l.Limit <= 0 || l.Remaining < 0 {
+			continue
+		}
+		percent := int64(100 * min(1, float64(l.Remaining)/float64(l.Limit)))
+		if percent != last.percent || r.AnsweredAt >= last.until {
+			last.percent, last.until = percent, r.AnsweredAt+100*time.Millisecond
+			m.record(&series.headroom[meter], percent)
 		}
 	}
 }

@@ -35,12 +35,17 @@ func cleanLabel(value string) string {
 	if value == "" {
 		return "none"
 	}
-	return strings.Map(func(r rune) rune {
+	value = shortLabel(value)
+	clean := 0
+	for clean < len(value) && fitsLabel(rune(value[clean])) { // a tenant is cleaned for each call, and strings.Map is slow in wasm
+		clean++
+	}
+	return value[:clean] + strings.Map(func(r rune) rune {
 		if fitsLabel(r) {
 			return r
 		}
 		return '_'
-	}, shortLabel(value))
+	}, value[clean:])
 }
 
 func fitsLabel(r rune) bool {
