@@ -41,7 +41,7 @@ func TestWebSocketsPassUnharmed(t *testing.T) {
 		_, _ = io.Copy(conn, rw)
 	})
 	each(t, everywhere, func(t *testing.T, target rig.Target) {
-		for config, paths := range map[string][]string{closedConfig: {"/v1/realtime?model=m"}, holdingConfig: {"/v1/realtime?model=m", "/v1/responses", "/v1/chat/completions"}} {
+		for config, paths := range map[string][]string{closedConfig: {"/chat/socket"}, holdingConfig: {"/v1/realtime?model=m", "/v1/responses", "/v1/chat/completions"}} {
 			p := rig.Start(t, rig.Setup{Target: target, Config: config, Upstream: upstream, Upgrades: true, BufferLimit: smallBuffer})
 			for _, path := range paths {
 				header := rig.Header{"connection": "upgrade", "upgrade": "websocket", "sec-websocket-extensions": "permessage-deflate"}
@@ -59,6 +59,13 @@ func TestWebSocketsPassUnharmed(t *testing.T) {
 				converse(t, socket, socket)
 			}
 		}
+	})
+}
+
+func TestAHandshakeMeetsTheLimits(t *testing.T) {
+	each(t, everywhere, func(t *testing.T, target rig.Target) {
+		p := rig.Start(t, rig.Setup{Target: target, Config: closedConfig, Upstream: unlimited(), Upgrades: true})
+		wantLocal(t, p.Do(rig.Request{Method: http.MethodGet, Path: "/v1/responses", Key: "sk-a", Header: rig.Header{"connection": "upgrade", "upgrade": "websocket"}}))
 	})
 }
 

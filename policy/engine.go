@@ -194,7 +194,7 @@ func (e *Engine) Evaluations() uint64 { return e.evaluations }
 // returns nil if the request is not an LLM call.
 func (e *Engine) Begin(c *Call, h wire.Headers) *Provider {
 	*c = Call{}
-	c.engine, c.Headers, c.Target = e, h, e.reading.paths.Target(h.Get(":method"), h.Get(":path"))
+	c.engine, c.Headers, c.Target = e, h, e.reading.paths.TargetOf(h)
 	c.provider = e.identify.decide(c)
 	if c.provider != nil && c.provider.unknownPath {
 		c.provider, c.UnknownPathOwner = nil, c.provider

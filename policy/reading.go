@@ -97,7 +97,7 @@ var pathMembers = []string{"path", "endpoint", "methods", "model_after", "needs_
 func decodePathRule(d decoder) wire.PathRule {
 	rule := wire.PathRule{
 		Pattern:    d.get("path").required().text(),
-		Methods:    wire.Methods(d.get("methods").choice("post", "other", "any")),
+		Methods:    wire.Methods(d.get("methods").choice("post", "other", "any", "upgrade")),
 		ModelAfter: d.get("model_after").text(),
 		NeedsModel: d.get("needs_model").boolean(),
 		Target: wire.Target{
@@ -152,7 +152,7 @@ var builtinPaths = sync.OnceValue(func() *wire.Paths {
 func (c *Call) Describe(r *wire.Request) {
 	model := c.Target.Model
 	if model == "" {
-		model, c.Doubtful = r.Model, r.Doubtful
+		model, c.Doubtful = r.Model, r.Doubtful || c.Target.Socket // whose messages can name any
 	}
 	model = strings.ToLower(model)
 	c.Model, c.writtenModel, c.Stream = c.bareModel(model), "", c.Target.Stream || r.Stream

@@ -5,7 +5,7 @@
 #   path         The end of a path, in whole segments and any case, so a gateway's prefix does not
 #                matter. A * at the start of a segment stands for any text within it.
 #   endpoint     A name from endpoints.rego.
-#   methods      "post", which is the default, "other" or "any".
+#   methods      "post", which is the default, "other", "any", or "upgrade" for a WebSocket's handshake.
 #   model_after  The text that the model follows, where the path can name one.
 #   needs_model  The row is only for a path that does name one.
 #   stream       The path asks for a streamed answer.
@@ -103,6 +103,8 @@ job_paths := [object.union(group, {"starts_job": true}) |
 		{"endpoint": "jobs", "paths": ["/v1alpha/auth_tokens", "/v1beta/auth_tokens"]}, # Gemini's secrets for its Live API
 		{"endpoint": "sessions", "paths": ["/v1/agents/sessions", "/v1/agents/sessions/*/events", "/chatkit/sessions"]},
 		{"endpoint": "sessions", "paths": ["/realtime/client_secrets", "/realtime/translations/client_secrets", "/realtime/transcription_sessions"]},
+		{"endpoint": "sessions", "methods": "upgrade", "duplex": true, "paths": ["/v1/responses", "/openai/responses", "/codex/responses", "/v1/live/sessions", "/interactions/live"]},
+		{"endpoint": "sessions", "methods": "upgrade", "duplex": true, "paths": ["/v1/realtime", "/openai/realtime", "/realtime/translations", "/*BidiGenerateContent", "/*BidiGenerateContentConstrained"]},
 	]
 ]
 
@@ -114,7 +116,6 @@ free_paths := [
 	{"endpoint": "files", "methods": "any", "paths": collection_paths(["files", "uploads", "vector_stores", "fileSearchStores"])},
 	{"endpoint": "batches", "methods": "any", "paths": collection_paths(["batches", "batch", "fine_tuning"])},
 	{"endpoint": "models", "methods": "other", "paths": collection_paths(["models"])},
-	# A GET of /responses itself opens a WebSocket, which does spend.
 	{"endpoint": "stored", "methods": "other", "paths": ["/responses/*", "/responses/*/*", "/interactions/*", "/interactions/*/*", "/completions/*", "/completions/*/*"]},
 	{"endpoint": "stored", "paths": ["/responses/*/cancel", "/interactions/*/cancel", "/interactions/*:cancel", "/completions/*/cancel"]},
 	{"endpoint": "resources", "methods": "other", "paths": ["/chat/deferred-completion/*", "/threads/*/runs/*"]},

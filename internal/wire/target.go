@@ -18,6 +18,8 @@ type Target struct {
 	StartsJob bool
 	// Duplex reports a request whose body goes on while it is answered.
 	Duplex bool
+	// Socket reports the handshake of a WebSocket.
+	Socket bool
 	// NeedsShape reports a path that serves other kinds of model too, on any host.
 	NeedsShape bool
 	// Climbs reports a ".." in the path. Servers resolve that in different ways, so the rest may be wrong.
@@ -32,6 +34,8 @@ const (
 	MethodsPost Methods = iota
 	MethodsOther
 	MethodsAny
+	// MethodsUpgrade is for a WebSocket's handshake alone.
+	MethodsUpgrade
 )
 
 // PathRule gives the target of the paths that end in a pattern.
@@ -108,24 +112,50 @@ func (p *Paths) Add(rule PathRule) error {
 // Target reads a request's method and path. It reads the path as the most lenient
 // server would, so that no other spelling of an endpoint escapes its limits.
 func (p *Paths) Target(method, path string) Target {
+	if is(method, "post") {
+		return p.target(MethodsPost, path)
+	}
+	return p.target(MethodsOther, path)
+}
+
+// TargetOf is Target for a request that may be a handshake. Realtime's names its model in the query; other sockets take no notice of one there.
+func (p *Paths) TargetOf(h Headers) Target {
+	method, path := h.Get(":method"), h.Get(":path")
+	if is(method, "post") || h.Get("upgrade") == "" {
+		return p.Target(method, path)
+	}
+	t := p.target(MethodsUpgrade, path)
+	if t.Endpoint == "" {
+		return p.Target(method, path)
+	}
+	t.Socket = true
+	_, query, _ := strings.Cut(path, "?")
+	query = strings.ToLower(unescape(query))
+	isNamedOnce := strings.Count(query, "model=")+strings.Count(query, "deployment=") == 1 // of several, a server could take any
+	if isNamedOnce && strings.HasSuffix(strings.ToLower(CleanPath(path)), "/realtime") {
+		t.Model = truncate(cmp.Or(queryValue(path, "model"), queryValue(path, "deployment")), maxModel)
+	}
+	return t
+}
+
+func (p *Paths) target(methods Methods, path string) Target {
 	clean, climbs := cleanPath(path)
-	post := is(method, "post")
-	t := p.find(clean, post)
+	t := p.find(clean, methods)
 	if climbs && t.Endpoint == "" {
-		t = p.find(CleanPath(resolveDots(path)), post)
+		t = p.find(CleanPath(resolveDots(path)), methods)
 	}
 	t.Climbs = climbs
 	return t
 }
 
-func (p *Paths) find(path string, post bool) Target {
+func (p *Paths) find(path string, methods Methods) Target {
 	for wildcards := 0; wildcards <= maxWildcards && path != ""; wildcards++ {
 		slash := max(strings.LastIndexByte(path, '/'), 0)
 		for _, rule := range p.rules[wildcards][bucketOf(path[len(path)-1], len(path)-slash)] {
 			if len(path) < rule.probeFromEnd || lower(path[len(path)-rule.probeFromEnd]) != rule.probe {
 				continue
 			}
-			if rule.Methods != MethodsAny && post != (rule.Methods == MethodsPost) || !rule.ends(path) {
+			if rule.Methods != methods && (rule.Methods != MethodsAny || methods == MethodsUpgrade) || !rule.ends(path) {
 				continue
 			}
 			if t := rule.target(path); t.Model != "" || !rule.NeedsModel {

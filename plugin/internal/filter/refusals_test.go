@@ -199,7 +199,7 @@ func TestOtherTrafficPassesUntouched(t *testing.T) {
 			post("http://shop.example/api/orders", "k", `{"model":"T"}`, "accept-encoding", "br"),
 			post("http://sms.example/v1/messages", "k", `{"to":"1","text":"hello"}`, "accept-encoding", "br"),
 			{URL: "http://shop.example/v1/models"},
-			{URL: "https://api.openai.com/v1/realtime", Headers: pairs("upgrade", "websocket")},
+			{URL: "https://api.openai.com/v1/other", Headers: pairs("upgrade", "websocket")},
 			{URL: "https://api.x.ai/xai_api.Chat/GetCompletion", Body: "\x00\x00\x00\x00\x00", Headers: pairs("content-type", "application/grpc"), HTTP2: true},
 		} {
 			c := h.Do(r, always(answer))

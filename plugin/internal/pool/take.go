@@ -80,6 +80,8 @@ func Take(fitting []*policy.Pool, r *Request) (Taking, *Rejection) {
 		return t, nil
 	case t.Pool.HoldsKeys && !call.IsKnown():
 		return t, Stranger(call)
+	case call.Target.Socket: // Codex uses HTTP at once on this status
+		return t, &Rejection{426, "socket", "A pool takes no WebSockets. Use HTTP."}
 	case call.Doubtful && r.Spends:
 		return t, Unreadable
 	case tags.Conflict || t.Survey.Tags.Conflict:
