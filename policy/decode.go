@@ -75,6 +75,7 @@ func decodeAdmission(d decoder) *admission {
 	a := d.engine.newAdmission(Admission{
 		Priority:  decodePriority(d.required().get("priority")),
 		Deny:      d.get("deny").text(),
+		Upstreams: decodeUpstreams(d.get(upstreamsRule)),
 		ReadsBody: d.readBody,
 	})
 	plain := d.engine.config.Limits

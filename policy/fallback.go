@@ -11,18 +11,20 @@ import (
 )
 
 // This file decides a call for which a stage has failed. Each override that fails gives
-// way to the built-in decision, and the others still apply. The access rules, deny and
-// limits, never give way: a call for which one cannot be evaluated is refused.
+// way to the built-in decision, and the others still apply. The access rules, deny, limits
+// and upstreams, never give way: a call for which one cannot be evaluated is refused. For
+// upstreams that is done by allowing none, so a call that no pool takes goes on.
 
 // stageOverrides lists each stage's overrides. If they pass their budget only together, the last gives way.
 var stageOverrides = [NumStages][]string{
 	StageIdentify: {"provider"},
 	StageTenant:   {"tenant"},
-	StageAdmit:    {"deny", "limits", "priority"},
+	StageAdmit:    {"deny", "limits", upstreamsRule, "priority"},
 	StageJudge:    {"class", "retry", "wait_ms", "status"},
 }
 
-var accessRules = []string{"deny", "limits"}
+// accessRules ends with the one that needs pools.
+var accessRules = []string{"deny", "limits", upstreamsRule}
 
 // IsAccessRule reports whether a call is refused when the named override fails.
 func IsAccessRule(name string) bool { return slices.Contains(accessRules, name) }
@@ -47,15 +49,18 @@ func (s *stage[D]) fallBack(cause error) (outcome[D], int, *eval.Program) {
 		faults = s.addAccessFaults(faults, program)
 	}
 	var all, refusals []string
+	noUpstream := false
 	for _, f := range faults {
 		all = append(all, f.describe(s.id))
-		if IsAccessRule(f.override) {
+		if f.override == upstreamsRule {
+			noUpstream = true
+		} else if IsAccessRule(f.override) {
 			refusals = append(refusals, f.describe(s.id))
 		}
 	}
 	result.err = errors.New(strings.Join(all, "; "))
 	if s.id == StageAdmit {
-		s.amendAdmission(&result, strings.Replace(strings.Join(refusals, "; "), "the", "The", 1))
+		s.amendAdmission(&result, strings.Replace(strings.Join(refusals, "; "), "the", "The", 1), noUpstream)
 	}
 	return result, size + 2*len(result.err.Error()), program
 }
@@ -64,6 +69,8 @@ func (f fault) describe(stage Stage) string {
 	part, effect := f.override+" rule", FellBack
 	if f.override == "" {
 		part = stage.String() + " stage"
+	} else if f.override == upstreamsRule {
+		effect = "so a pool's call is refused"
 	} else if IsAccessRule(f.override) {
 		effect = "so the call is refused"
 	}
@@ -74,7 +81,7 @@ func (f fault) describe(stage Stage) string {
 func (s *stage[D]) isolate(cause error) (working *eval.Program, faults []fault) {
 	e := s.engine
 	omitted := slices.DeleteFunc(slices.Clone(stageOverrides[s.id]), func(name string) bool {
-		return !e.program.Defines(customPackage + name)
+		return !e.program.Defines(customPackage+name) || name == upstreamsRule && !slices.Contains(e.accessRules(), name)
 	})
 	try := func(omitted []string) (err error) {
 		if len(omitted) == 0 {
@@ -116,20 +123,24 @@ func (s *stage[D]) addAccessFaults(faults []fault, deciding *eval.Program) []fau
 	if s.engine.program == s.engine.builtin {
 		return faults
 	}
-	for _, name := range accessRules {
+	for _, name := range s.engine.accessRules() {
 		if slices.ContainsFunc(faults, func(f fault) bool { return f.override == name }) {
 			continue
 		}
 		intended, err := s.eval(s.engine.program, "llmlimit/"+name, nil)
 		applied, _ := s.eval(deciding, "llmlimit/"+name, nil)
-		if err != nil || !isEmpty(intended) && !eval.Equal(intended, applied) {
+		restricts := !isEmpty(intended)
+		if name == upstreamsRule {
+			restricts = intended.Defined()
+		}
+		if err != nil || restricts && !eval.Equal(intended, applied) {
 			faults = append(faults, fault{name, cmp.Or(err, faults[0].cause)})
 		}
 	}
 	return faults
 }
 
-// isEmpty reports whether an access rule's value restricts nothing.
+// isEmpty reports whether a value of deny or limits restricts nothing.
 func isEmpty(v eval.Value) bool {
 	switch v.Kind() {
 	case eval.KindArray, eval.KindSet:
@@ -140,7 +151,8 @@ func isEmpty(v eval.Value) bool {
 }
 
 // amendAdmission adds a denial, which may be "", to an outcome of the admit stage that has none.
-func (s *stage[D]) amendAdmission(o *outcome[D], denial string) {
+// With noUpstream it also keeps every pool from serving the call.
+func (s *stage[D]) amendAdmission(o *outcome[D], denial string, noUpstream bool) {
 	if o.undecided {
 		o.decision, o.undecided = s.lastResort(), false
 	}
@@ -149,6 +161,9 @@ func (s *stage[D]) amendAdmission(o *outcome[D], denial string) {
 		// A rule that was set aside may have failed only because the model is not yet known.
 		amended.ReadsBody = amended.ReadsBody || s.recorder.readBody
 		amended.Deny = cmp.Or(amended.Deny, denial)
+		if noUpstream {
+			amended.Upstreams = []string{}
+		}
 		*decision = s.engine.newAdmission(amended)
 	}
 }

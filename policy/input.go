@@ -62,6 +62,7 @@ func inputTree() *field {
 	return &field{members: members{
 		"provider":  textField(StageClient, (*Call).ProviderName),
 		"tenant":    textField(StageTenant, (*Call).Tenant),
+		"upstream":  textField(StageAdmit, (*Call).UpstreamName),
 		"key":       textField(StageIdentify, (*Call).Key),
 		"principal": textField(StageIdentify, (*Call).principal),
 		"route":     textField(StageIdentify, (*Call).route),

@@ -128,12 +128,7 @@ func (l *Limit) readTenants(n node) {
 }
 
 func (l *Limit) readUpstreams(n node, c *Config) {
-	var names []string
-	for _, p := range c.Pools {
-		for _, u := range p.Upstreams {
-			names = append(names, u.Name)
-		}
-	}
+	names := c.UpstreamNames()
 	l.upstreams = &patterns{}
 	eachGlob(n, anyPattern, func(glob string, at node) {
 		var pattern patterns

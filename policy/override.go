@@ -14,6 +14,8 @@ func (e *Engine) CheckOverride(name string, value eval.Value) error {
 	case "limits":
 		member.value = listOfLimits(value)
 		decodeCustomLimits(member)
+	case upstreamsRule:
+		decodeUpstreams(member)
 	case "priority":
 		decodePriority(member)
 	case "deny": // the policy makes text of a switch or a list

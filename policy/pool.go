@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -26,6 +27,7 @@ type Pool struct {
 
 // condition is one key of a pool's match.
 type condition struct {
+	field string
 	// value returns the call's, in lower case.
 	value    func(*Call) (text string, present bool)
 	patterns *patterns
@@ -118,7 +120,7 @@ func (c *Config) readPoolMatch(n node, p *Pool) {
 	on := func(value func(*Call) string, clean func(string) (string, error), whyNever func(string) string) func(node) {
 		return func(n node) {
 			present := func(c *Call) (string, bool) { return strings.ToLower(value(c)), true }
-			p.conditions = append(p.conditions, condition{present, read(n, clean, whyNever)})
+			p.conditions = append(p.conditions, condition{n.Field, present, read(n, clean, whyNever)})
 		}
 	}
 	n.Object(fields{
@@ -135,20 +137,29 @@ func (c *Config) readPoolMatch(n node, p *Pool) {
 					seen := c.requestHeader(name)
 					return strings.ToLower(seen.text), seen.form != formAbsent
 				}
-				p.conditions = append(p.conditions, condition{header, read(value, anyPattern, whyNeverFits)})
+				p.conditions = append(p.conditions, condition{value.Field, header, read(value, anyPattern, whyNeverFits)})
 			})
 		},
 	})
 }
 
 // FitsHeaders reports whether the call fits the pool in all but its model.
-func (p *Pool) FitsHeaders(c *Call) bool {
+func (p *Pool) FitsHeaders(c *Call) bool { return p.Misfit(c) == "" }
+
+// MisfitAPI is what Misfit returns for a call in another API.
+const MisfitAPI = "api"
+
+// Misfit returns "" if FitsHeaders is true, and otherwise MisfitAPI or the field of the match that rules the call out.
+func (p *Pool) Misfit(c *Call) string {
 	for _, condition := range p.conditions {
 		if text, present := condition.value(c); !present || !condition.patterns.match(text) {
-			return false
+			return condition.field
 		}
 	}
-	return p.API == "" || p.API == wire.APIOf(c.Target.Endpoint, c.Headers)
+	if p.API != "" && p.API != wire.APIOf(c.Target.Endpoint, c.Headers) {
+		return MisfitAPI
+	}
+	return ""
 }
 
 // FitsModel reports whether the pool is for a model. It takes the name as a request writes it.
@@ -178,10 +189,7 @@ func (c *Call) Via(u *Upstream) Call {
 		}})
 		e.upstreamProviders[key] = provider
 	}
-	routed.Upstream = u
-	if provider != nil && !provider.unknownPath {
-		routed.provider = provider
-	}
+	routed.Upstream, routed.provider = u, cmp.Or(provider, &unknownProvider)
 	return routed
 }
 

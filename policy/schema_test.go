@@ -82,7 +82,8 @@ func (s *sketch) Accepts(n node, sh document.ScalarKind) {
 		case "duration":
 			return spec{"type": []string{"string", "integer"}, "minimum": 0, "maximum": 0, "pattern": `^0$|[A-Za-z]$`, "examples": []string{"10s"}}
 		case "selector":
-			plain, named := selectorKinds[:SelectHeader], selectorKinds[SelectHeader:]
+			named := []string{"header", "claim"}
+			plain := slices.DeleteFunc(slices.Clone(selectorKinds), func(kind string) bool { return slices.Contains(named, kind) })
 			return spec{"type": "string", "examples": plain, "pattern": "^(" + strings.Join(plain, "|") + "|(" + strings.Join(named, "|") + "):.+)$"}
 		}
 		if sh.Choices != nil {
@@ -132,6 +133,9 @@ func byEnding[T any](table map[string]T, field string) (entry T) {
 var amendments = map[string]spec{
 	".limits":         {"type": []string{"array", "null"}},
 	".limits[]":       {"required": []string{"name"}},
+	".pools":          {"type": []string{"array", "null"}},
+	".pools[]":        {"required": []string{"name", "upstreams"}},
+	".upstreams[]":    {"required": []string{"name", "url"}},
 	".meters[]":       {"required": []string{"unit", "limit"}},
 	".meters[].limit": {"type": []string{"number", "string"}},
 	".retry":          {"required": []string{"attempts"}},

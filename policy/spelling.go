@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -58,8 +59,8 @@ func (c *Call) withLongModel(bare *admission, long string) *admission {
 		return bare
 	}
 	// A list of allowed models may have only the bare names, so a denial counts only if both sides wrote a long one.
-	denies := bare.Deny == "" && other.Deny != "" && e.planNamesLongModels && c.writtenModel != ""
-	key := spellings{bare.id, other.id, denies}
+	restricts := e.planNamesLongModels && c.writtenModel != ""
+	key := spellings{bare.id, other.id, restricts}
 	both, ok := e.bothSpellings.get(key)
 	if ok {
 		return both
@@ -72,8 +73,8 @@ func (c *Call) withLongModel(bare *admission, long string) *admission {
 			both.Counts[l.Count] = other.Counts[l.Count]
 		}
 	}
-	if denies {
-		both.Deny = other.Deny
+	if restricts {
+		both.Deny, both.Upstreams = cmp.Or(bare.Deny, other.Deny), allowedByBoth(bare.Upstreams, other.Upstreams)
 	}
 	e.bothSpellings.put(key, both, both.size())
 	return both
@@ -82,5 +83,5 @@ func (c *Call) withLongModel(bare *admission, long string) *admission {
 // spellings names a pair of admissions.
 type spellings struct {
 	bare, long uint64
-	denies     bool
+	restricts  bool
 }

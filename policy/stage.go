@@ -87,8 +87,8 @@ func (s *stage[D]) evaluate(c *Call) *outcome[D] {
 	if err != nil {
 		result, size, deciding = s.fallBack(err)
 	}
-	if s.id == StageAdmit && s.restsOnDoubtfulModel(deciding) {
-		s.amendAdmission(&result, UnreadableModel)
+	if s.id == StageAdmit {
+		s.refuseDoubtfulModel(&result, deciding)
 	}
 	const warm, oneIn = 256, 13
 	s.misses++

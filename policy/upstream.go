@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/llmlimit/llmlimit/internal/document"
@@ -59,6 +60,8 @@ func readUpstream(n node) *Upstream {
 		n.Fail("an upstream needs a name")
 	case u.Authority == "":
 		n.Fail("the upstream %s needs a url, such as https://api.openai.com/v1", document.Quote(u.Name))
+	case u.keyHeader != "" && u.KeyEnv == "":
+		n.Fail("key_header has no effect without key_env")
 	case u.KeyEnv != "" && u.Scheme == "http" && !isPrivateHop(u.Host):
 		u.urlAt.failAt(n, "would send a vendor's key in clear text: use https. Plain http is only for loopback, and for a Service in the mesh")
 	}
@@ -70,29 +73,52 @@ func (u *Upstream) parseURL(text string) (string, error) {
 	switch {
 	case err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Fragment != "":
 		return "", document.SecretError("expected a URL such as https://api.openai.com/v1")
-	case parsed.User != nil || wire.Credential(wire.Headers{{":path", "?" + parsed.RawQuery}}, nil) != "":
+	case parsed.User != nil || queryHoldsCredential(parsed.RawQuery):
 		return "", document.SecretError("holds a credential: put that in an environment variable, and name it in key_env")
 	case strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' || r == '{' }):
 		return "", errors.New("has a space, a placeholder or a character outside ASCII")
 	}
 	u.Scheme, u.Host, u.basePath, u.query = parsed.Scheme, strings.ToLower(parsed.Hostname()), strings.TrimRight(parsed.EscapedPath(), "/"), parsed.RawQuery
 	u.Authority, err = authority(strings.TrimSuffix(parsed.Host, map[string]string{"http": ":80", "https": ":443"}[parsed.Scheme]))
+	u.basePath = cmp.Or(u.basePath, sdkPaths[u.Host])
 	switch {
 	case err != nil:
 		return "", err
+	case strings.Contains(u.basePath, deployments) && !strings.Contains(u.query, apiVersion):
+		return "", errors.New("names a deployment, so it needs ?api-version=. Or end it with /openai/v1, and give the deployment as model")
 	case u.Host == "api.openai.com" && u.basePath == "":
 		return "", errors.New("lacks /v1, which OpenAI's SDKs have in their base URL")
-	case slices.ContainsFunc([]string{"/completions", "/responses", "/messages", "/embeddings"}, func(end string) bool { return strings.HasSuffix(u.basePath, end) }):
+	case slices.ContainsFunc([]string{"/completions", "/responses", "/messages", "/embeddings", "Content", "/converse", "/invoke"}, func(end string) bool { return strings.HasSuffix(u.basePath, end) }):
 		return "", errors.New("is the URL of one endpoint: give the base URL, as the provider's SDK takes it")
 	}
 	return text, nil
 }
 
+// sdkPaths is what a provider's own SDK adds to a base URL that has no path.
+var sdkPaths = map[string]string{"api.groq.com": "/openai/v1", "api.mistral.ai": "/v1", "api.cerebras.ai": "/v1"}
+
+func queryHoldsCredential(query string) bool {
+	return slices.ContainsFunc(strings.Split(query, "&"), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return wire.IsSecretHeader(name) || document.LooksLikeCredential(pair) || wire.WithoutCredentials("?"+pair) == "" && pair != ""
+	})
+}
+
 func authority(text string) (string, error) {
-	if !document.IsWord(text, "-_.:[]") {
+	if strings.Contains(text, "@") {
+		return "", document.SecretError("needs a host name, with no user or password")
+	}
+	parsed, err := url.Parse("//" + text)
+	if err != nil || !document.IsWord(text, "-_.:[]") || parsed.Hostname() == "" || strings.HasSuffix(text, ":") || !isPort(parsed.Port()) {
 		return "", errors.New("needs a host name, with or without a port")
 	}
 	return strings.ToLower(text), nil
+}
+
+// isPort is also true of "".
+func isPort(text string) bool {
+	number, err := strconv.ParseUint(text, 10, 16)
+	return text == "" || err == nil && number > 0
 }
 
 // isPrivateHop reports a host that is this machine, or that only a cluster's own DNS can name.
@@ -105,7 +131,8 @@ func isPrivateHop(host string) bool {
 }
 
 func variableName(text string) (string, error) {
-	if !document.IsWord(text, "_") || text[0] <= '9' || document.LooksLikeCredential(text) && text != strings.ToUpper(text) {
+	isUsualName := text == strings.ToUpper(text) && strings.Contains(text, "_") // HF_TOKEN_OF_SEARCH starts as a key does
+	if !document.IsWord(text, "_") || text[0] <= '9' || document.LooksLikeCredential(text) && !isUsualName {
 		return "", document.SecretError("expected the name of an environment variable, such as OPENAI_KEY: not the key itself, and with no $")
 	}
 	return text, nil
@@ -126,7 +153,10 @@ func upstreamModel(text string) (string, error) {
 	return text, nil
 }
 
-func (u *Upstream) isAzure() bool { return strings.HasSuffix(u.Host, ".azure.com") }
+func (u *Upstream) isAzure() bool {
+	return slices.ContainsFunc([]string{".openai.azure.", ".cognitiveservices.azure.", ".services.ai.azure.", ".api.cognitive.microsoft."},
+		func(service string) bool { return strings.Contains(u.Host, service) }) // the last label differs in national clouds
+}
 
 // apiByURL goes by what the provider's own SDK would speak to that URL.
 func (u *Upstream) apiByURL() wire.API {
@@ -135,7 +165,9 @@ func (u *Upstream) apiByURL() wire.API {
 		return wire.APIOpenAI
 	case strings.Contains(path, "/anthropic/") && !strings.Contains(path, "/publishers/"), u.Host == "api.anthropic.com":
 		return wire.APIAnthropic
-	case strings.HasSuffix(u.Host, ".googleapis.com") && !strings.HasSuffix(path, "/openapi/"):
+	case strings.HasSuffix(path, "/endpoints/openapi/"):
+		return wire.APIOpenAI
+	case strings.HasSuffix(u.Host, ".googleapis.com"):
 		return wire.APIGoogle
 	case strings.HasPrefix(u.Host, "bedrock-runtime"):
 		return wire.APIBedrock
@@ -158,12 +190,12 @@ func (u *Upstream) CredentialHeader(c *Call, key string) (name, value string) {
 	switch api := wire.APIOf(c.Target.Endpoint, c.Headers); {
 	case u.keyHeader != "":
 		name = u.keyHeader
-	case c.ProviderName() == "bedrock":
+	case c.ProviderName() == "bedrock", u.Host == "openrouter.ai":
 	case api == wire.APIAnthropic:
 		name = "x-api-key"
 	case api == wire.APIGoogle:
 		name = "x-goog-api-key"
-	case c.ProviderName() == "azure":
+	case c.ProviderName() == "azure", u.isAzure():
 		name = "api-key"
 	}
 	if name == "" || name == "authorization" {

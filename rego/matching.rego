@@ -1,5 +1,5 @@
-# Which limits apply to a call. The filter itself checks match.tenant, match.key
-# and match.path, because a rule that read those would run for every caller.
+# Which limits apply to a call. The filter itself checks match.tenant, match.key,
+# match.path and match.upstream, because a rule that read those would run for every caller.
 package llmlimit.matching
 
 import data.llmlimit.index

@@ -46,13 +46,17 @@ tenant := data.llmlimit.custom.tenant
 
 client := clients.profile
 
-admit := {
+admit := object.union(restriction, {
 	"plain": sort(matching.plain),
 	"limits": matching.custom,
 	"priority": data.llmlimit.priority,
 	"deny": denial(data.llmlimit.deny),
 	"counts": counting.counts,
-}
+})
+
+default restriction := {}
+
+restriction := {"upstreams": data.llmlimit.upstreams} if data.config.pools
 
 # An override may deny with a message, with true, or with a set of messages.
 # Any other value is left for the filter to report.

@@ -82,11 +82,15 @@ func Check(doc *document.Document, compiled *compile.Output) (*Loaded, error) {
 	if err != nil {
 		return nil, err
 	}
+	unpooled, err := checkUpstreams(config, compiled)
+	if err != nil {
+		return nil, err
+	}
 	encoded, err := encode(config)
 	if err != nil {
 		return nil, err
 	}
-	return &Loaded{JSON: encoded, Config: config, Policy: compiled, Warnings: warnings}, nil
+	return &Loaded{JSON: encoded, Config: config, Policy: compiled, Warnings: append(warnings, unpooled...)}, nil
 }
 
 // ReadConfig reads a configuration's file, or stdin for "-". No name gives an empty document.

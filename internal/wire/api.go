@@ -13,20 +13,24 @@ const (
 	APIBedrock   API = "bedrock"
 )
 
+// googleMethods end the paths of Google's whose endpoints other APIs have too.
+var googleMethods = []string{":countTokens", ":computeTokens", ":rawPredict", ":batchGenerateContent", ":asyncBatchEmbedContent"}
+
 // APIOf returns the format of a call.
 func APIOf(endpoint Endpoint, h Headers) API {
 	path, _, _ := strings.Cut(h.Get(":path"), "?")
 	switch envelope := endpoint.Envelope(); {
 	case envelope == EnvelopeAWS || strings.HasSuffix(path, "/count-tokens"):
 		return APIBedrock
-	case envelope == EnvelopeGoogle || strings.HasSuffix(path, ":countTokens"):
+	case envelope == EnvelopeGoogle || containsAny(path, googleMethods...):
 		return APIGoogle
 	case envelope == EnvelopeAnthropic || strings.Contains(path, "/v1/messages/"):
 		return APIAnthropic
 	case endpoint == EndpointChat:
 	case h.Get("anthropic-version") != "":
 		return APIAnthropic
-	case h.Get("x-goog-api-key") != "":
+	case strings.Contains(path, "/openai/"):
+	case h.Get("x-goog-api-key") != "" || containsAny(path, "/v1beta/", "/v1beta1/") && !strings.Contains(path, "/openapi/"):
 		return APIGoogle
 	}
 	return APIOpenAI

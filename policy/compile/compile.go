@@ -26,7 +26,7 @@ import (
 var (
 	stages = []string{"identify", "tenant", "client", "admit", "judge", "providers"}
 	// overrides are the rules of package llmlimit.custom that replace a decision.
-	overrides = []string{"provider", "tenant", "limits", "priority", "deny", "class", "retry", "wait_ms", "status"}
+	overrides = []string{"provider", "tenant", "limits", "priority", "deny", "upstreams", "class", "retry", "wait_ms", "status"}
 )
 
 // Output is a compiled policy.
@@ -41,6 +41,8 @@ type Output struct {
 	Modules map[string]*ast.Module
 	// Data is the directory's data files as one document. It is never nil.
 	Data map[string]any
+	// Upstreams are the names of upstreams that the directory's rules write out.
+	Upstreams []NamedUpstream
 }
 
 // Policy compiles the built-in policy overlaid with dir, which may be nil. The same
@@ -64,11 +66,12 @@ func Policy(dir fs.FS) (*Output, error) {
 	if compiler.Failed() {
 		return nil, explain(blameOverrides(compiler.Errors, modules))
 	}
-	faults := slices.Concat(unusedRules(compiler), unknownData(compiler, out.Data, out.Replaced), absentHeaders(compiler), earlyReads(compiler), futileMatches(modules))
+	faults := slices.Concat(unusedRules(compiler), unknownData(compiler, out.Data, out.Replaced), absentHeaders(compiler), earlyReads(compiler), futileMatches(modules), ignoredUpstreams(compiler))
 	if len(faults) > 0 {
 		return nil, explain(faults)
 	}
 	compared := comparisons(compiler)
+	out.Upstreams = namedUpstreams(compiler, compared)
 	policy, err := planQuery(compiler, ast.MustParseBody("x = data."+entryPackage))
 	if err != nil {
 		return nil, explain(err)

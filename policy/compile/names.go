@@ -33,6 +33,7 @@ var kindOfName = map[string]string{
 	"data.llmlimit.builtin.provider": "provider",
 	"data.llmlimit.custom.provider":  "provider",
 	"input.request.endpoint":         "endpoint",
+	"input.upstream":                 upstreamKind,
 }
 
 // comparison is a place where a rule compares a name of some kind with literal text.

@@ -14,7 +14,7 @@ import (
 
 var (
 	headerRefs    = []ast.Ref{ast.MustParseRef("input.request.headers"), ast.MustParseRef("input.response.headers")}
-	lowerCaseRefs = []ast.Ref{ast.MustParseRef("input.request.model"), ast.MustParseRef("input.request.host")}
+	lowerCaseRefs = []ast.Ref{ast.MustParseRef("input.request.model"), ast.MustParseRef("input.request.host"), ast.MustParseRef("input.upstream")}
 )
 
 // absentHeaders finds references to headers that the input never has.
@@ -105,6 +105,7 @@ func whyNoCapitals(subject, sought *ast.Term) (reason string) {
 var timeline = []struct{ overrides, thenKnown []string }{
 	{[]string{"provider"}, []string{"input.provider", "input.tenant", "input.client"}},
 	{[]string{"tenant"}, []string{"input.request.model", "input.request.model_doubtful", "input.request.stream"}},
+	{[]string{"upstreams"}, []string{"input.upstream"}},
 	{[]string{"limits", "priority", "deny"}, []string{"input.response"}},
 	{[]string{"class", "retry", "wait_ms", "status"}, nil},
 }
