@@ -35,8 +35,8 @@ func newExplainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain FILE",
 		Short: "Say why a response, or a case, gets its verdict",
-		Long: `Runs one exchange through the real module, and prints the provider, client, limits,
-class and headers, with the file and line of the rule behind each.
+		Long: `Runs one exchange through the real module, and prints the provider, client, pool,
+limits, class and headers, with the file and line of the rule behind each.
 
 FILE is a response saved by "curl -si", or a file of cases; - is standard input. A saved
 response does not say what was asked, so give the request's URL and client with flags.

@@ -43,11 +43,12 @@ type settings struct {
 	config                *document.Document
 	configFile, policyDir string
 
-	installs []host.Install
-	workers  int
-	start    time.Time
-	request  request
-	upstream []answer
+	installs  []host.Install
+	workers   int
+	start     time.Time
+	request   request
+	upstream  []answer
+	upstreams []ownAnswers
 }
 
 // step lets time pass, or makes calls, or only looks at the filter.
@@ -55,9 +56,11 @@ type step struct {
 	Position
 	wait time.Duration
 
-	request  *request
-	upstream []answer
-	calls    int
+	request *request
+	// upstream answers the calls that go to none of upstreams.
+	upstream  []answer
+	upstreams []ownAnswers
+	calls     int
 	// Unless overlapping, each call starts when the one before has ended.
 	overlapping bool
 	every       time.Duration

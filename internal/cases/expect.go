@@ -57,6 +57,7 @@ var (
 		{"class", readChoice(classes), observeClass},
 		{"reason", readText, observeState("llmlimit_reason")},
 		{"tenant", readText, observeState("llmlimit_tenant")},
+		{"upstream", readText, func(x *Exchange) observed { return presentUnlessEmpty(x.Upstream) }},
 		{"body", readText, func(x *Exchange) observed { return presentUnlessEmpty(x.Call.Body) }},
 		{"held", readDuration, func(x *Exchange) observed { return present(x.Held().String()) }},
 		{"took", readDuration, func(x *Exchange) observed { return present(x.took.String()) }},
@@ -81,10 +82,12 @@ func observeState(key string) func(*Exchange) observed {
 }
 
 func observeHeader(name string) func(*Exchange) observed {
-	return func(x *Exchange) observed {
-		values := x.Call.Headers.Values(name)
-		return observed{strings.Join(values, ","), len(values) > 0}
-	}
+	return func(x *Exchange) observed { return observeValues(x.Call.Headers, name) }
+}
+
+func observeValues(headers host.Headers, name string) observed {
+	values := headers.Values(name)
+	return observed{strings.Join(values, ","), len(values) > 0}
 }
 
 func observeEnding(x *Exchange) observed {
@@ -118,7 +121,7 @@ func observeLog(h *host.Host) observed {
 
 // readExpect takes a mapping for every call, or a list that goes through the calls in order.
 func (s *step) readExpect(n node) {
-	keys := []string{"headers", "metrics", subjectLog, "count"}
+	keys := []string{"headers", "sent", "metrics", subjectLog, "count"}
 	for _, f := range facts {
 		keys = append(keys, f.name)
 	}
@@ -150,7 +153,7 @@ func readCallChecks(f map[string]node) (checks []callCheck) {
 	f["headers"].Entries(headerName, func(name string, n node) {
 		checks = append(checks, checksOn(n.Position(), "header "+name, observeHeader(name), readText(n)...)...)
 	})
-	return checks
+	return append(checks, readSentChecks(f["sent"])...)
 }
 
 var metricForm = regexp.MustCompile(`^(` + metricPrefix + `\w+)(?:\{(\w+=[^,{}]+(?:,\w+=[^,{}]+)*)\})?$`)

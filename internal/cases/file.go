@@ -18,11 +18,11 @@ import (
 )
 
 var (
-	settingKeys = []string{"config", "policy", "install", "workers", "start", "request", "upstream"}
+	settingKeys = []string{"config", "policy", "install", "workers", "start", "request", "upstream", "upstreams"}
 	callKeys    = []string{"repeat", "concurrent", "every", "background", "expect"}
 	fileKeys    = slices.Concat([]string{"cases", "anchors"}, settingKeys)
 	caseKeys    = slices.Concat([]string{"name", "steps"}, settingKeys, callKeys)
-	stepKeys    = slices.Concat([]string{"wait", "request", "upstream"}, callKeys)
+	stepKeys    = slices.Concat([]string{"wait", "request", "upstream", "upstreams"}, callKeys)
 )
 
 // IsFile reports whether a file's name is that of a file of cases.
@@ -75,7 +75,7 @@ func readDocument(n node) (cases []*Case) {
 		})
 	}
 	switch {
-	case has("limits", "tenant", "pacing", "shadow"):
+	case has("limits", "tenant", "pacing", "shadow", "pools", "keys"):
 		n.Fail("this is a configuration, not a file of cases: give it to --config")
 	case has("cases", "anchors", "case", "tests"): // the last two, to be corrected
 		f := n.Members(fileKeys...)
@@ -114,6 +114,7 @@ func (s *settings) read(f map[string]node) {
 	if f["upstream"].Given() {
 		s.upstream = readAnswers(f["upstream"])
 	}
+	s.upstreams = readOwnAnswers(f["upstreams"], s.upstreams)
 }
 
 // readPath reads a path, which is relative to the file.
@@ -141,6 +142,7 @@ func readCase(n node, shared settings) *Case {
 	c.read(f)
 	if !f["steps"].Given() {
 		c.steps = []*step{readCalls(n, f, c.request, c.upstream)}
+		c.steps[0].upstreams = c.upstreams
 	}
 	f["steps"].List(func(item node) {
 		for _, key := range callKeys {
@@ -166,8 +168,11 @@ func (c *Case) checkSize(n node) {
 		if s.calls == 0 {
 			continue
 		}
-		largest := 0
-		for _, a := range s.upstream {
+		largest, answers := 0, slices.Clone(s.upstream)
+		for _, own := range s.upstreams {
+			answers = append(answers, own.answers...)
+		}
+		for _, a := range answers {
 			largest = max(largest, a.size())
 		}
 		tries := s.calls * (1 + s.request.retries)
@@ -193,6 +198,7 @@ func (c *Case) readStep(n node) *step {
 		upstream = readAnswers(f["upstream"])
 	}
 	s := readCalls(n, f, c.request.with(f["request"]), upstream)
+	s.upstreams = readOwnAnswers(f["upstreams"], c.upstreams)
 	if len(f) == 1 && len(s.afterwards) > 0 && len(s.groups) == 1 && len(s.groups[0].checks) == 0 {
 		return &step{Position: s.Position, afterwards: s.afterwards} // it only looks
 	}

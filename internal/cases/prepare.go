@@ -81,6 +81,14 @@ func (l *Loader) check(config *document.Document, policyDir string) (*setup.Load
 
 // Prepare finds the filter that a case runs against.
 func (l *Loader) Prepare(c *Case, p Project) (*Job, error) {
+	j, err := l.newJob(c, p)
+	if err != nil {
+		return j, err
+	}
+	return j, c.checkUpstreams(j.Loaded.Config)
+}
+
+func (l *Loader) newJob(c *Case, p Project) (*Job, error) {
 	j := &Job{Case: c, Project: Project{cmp.Or(c.configFile, p.ConfigFile), cmp.Or(c.policyDir, p.PolicyDir)}}
 	var err error
 	if c.config != nil {

@@ -34,7 +34,7 @@ type Outcome struct {
 // over between cases. onProgress is as in host.Config. Jobs can run side by side.
 func (j *Job) Run(ctx context.Context, onProgress func(string)) (*Outcome, error) {
 	outcome := &Outcome{}
-	config := host.Config{Plugin: string(j.Loaded.JSON), Workers: j.workers, Start: j.start, OnProgress: onProgress}
+	config := host.Config{Plugin: string(j.Loaded.JSON), Env: dummyKeys(j.Loaded.Config), Workers: j.workers, Start: j.start, OnProgress: onProgress}
 	for _, config.Install = range j.installs {
 		var within string
 		if len(j.installs) > 1 {
@@ -69,7 +69,7 @@ func (j *Job) play(ctx context.Context, config host.Config, steps []*step, withi
 		return err
 	}
 	defer h.Close()
-	t, found := &timeline{ctx: ctx, host: h}, findings{within: within}
+	t, found := &timeline{ctx: ctx, host: h, config: j.Loaded.Config}, findings{within: within}
 	var background []*playing
 	for _, s := range steps {
 		switch {
@@ -168,6 +168,8 @@ func (x *Exchange) Summary() string {
 	who := "the upstream"
 	if x.Answer == nil {
 		who = "the filter"
+	} else if x.Upstream != "" {
+		who += " " + x.Upstream
 	}
 	if x.Call.Status == 0 {
 		return "the client had no answer"

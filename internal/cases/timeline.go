@@ -1,12 +1,14 @@
 package cases
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/llmlimit/llmlimit/host"
+	"github.com/llmlimit/llmlimit/policy"
 )
 
 // patience is how long a step's calls may go on after the last has begun. A call can
@@ -23,6 +25,9 @@ type Exchange struct {
 	Call    *host.Call
 	// Answer is what the upstream sent, or nil if it had no whole request.
 	Answer *host.Response
+	// Sent is the request that got that answer, and Upstream the name that a pool has for its receiver, or "".
+	Sent     *host.Received
+	Upstream string
 	// Time is the wall clock when the upstream answered, or else when the try began.
 	Time time.Time
 	// UpstreamCalls counts the whole requests that the upstream had, over all tries.
@@ -44,8 +49,9 @@ func (x *Exchange) Held() time.Duration {
 
 // timeline is one run of a case, on a host of its own.
 type timeline struct {
-	ctx  context.Context
-	host *host.Host
+	ctx    context.Context
+	host   *host.Host
+	config *policy.Config
 	// watched are the calls whose end starts something: a retry, or the step's next call.
 	watched []watch
 	played  []*playing
@@ -59,10 +65,10 @@ type watch struct {
 // playing is a step whose calls are under way.
 type playing struct {
 	*step
-	timeline  *timeline
-	body      string
-	responses []host.Response
-	answered  int
+	timeline *timeline
+	body     string
+	// scripts is by the upstream's name, with "" for all the others.
+	scripts   map[string]*script
 	exchanges []*Exchange
 	// ended counts the calls, from the first, that are known to be over.
 	ended int
@@ -72,11 +78,9 @@ type playing struct {
 
 func (t *timeline) start(s *step) *playing {
 	p := &playing{step: s, timeline: t, body: s.request.makeBody()}
-	for _, a := range s.upstream {
-		p.responses = append(p.responses, a.build(s.request))
-	}
-	if p.responses == nil {
-		p.responses = []host.Response{answer{}.build(s.request)}
+	p.scripts = map[string]*script{"": newScript(s.upstream, s.request)}
+	for _, own := range s.upstreams {
+		p.scripts[own.upstream] = newScript(own.answers, s.request)
 	}
 	t.played = append(t.played, p)
 	p.call()
@@ -95,12 +99,13 @@ func (p *playing) call() {
 func (p *playing) try(x *Exchange) {
 	t := p.timeline
 	x.Request, x.Answer, x.Time, x.tryAt = p.request.build(p.body, x.tries), nil, t.host.Now(), t.host.Elapsed()
+	x.Sent, x.Upstream = nil, ""
 	x.tries++
-	x.Call = t.host.Start(x.Request, func(*host.Received) host.Response {
-		x.Answer = &p.responses[min(p.answered, len(p.responses)-1)]
+	x.Call = t.host.Start(x.Request, func(r *host.Received) host.Response {
+		x.Sent, x.Upstream = r, upstreamOf(r, t.config)
+		x.Answer = cmp.Or(p.scripts[x.Upstream], p.scripts[""]).next()
 		x.Time = t.host.Now().Add(x.Answer.Delay)
 		x.UpstreamCalls++
-		p.answered++
 		return *x.Answer
 	})
 	if !p.overlapping || x.tries <= p.request.retries {

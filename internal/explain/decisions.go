@@ -25,6 +25,8 @@ func (e *explainer) explainProvider() bool {
 		return false
 	}
 	switch {
+	case e.call.Upstream != nil:
+		rule = "that of the upstream " + e.call.Upstream.Name
 	case e.step(policy.StageIdentify, "custom.provider").Line > 0:
 	case e.step(policy.StageIdentify, "identify.pinned_host").Line > 0:
 		rule = cmp.Or(e.settings["hosts"], rule)
@@ -48,7 +50,11 @@ func (e *explainer) explainCaller() {
 		cmp.Or(row, e.ofStep(e.step(policy.StageClient, "clients.known"))))
 	// The module's copy is cut short and cleaned, so a secret in it could not be found.
 	if tenant := e.call.Tenant(); tenant != "" {
-		e.decide("tenant", tenant, cmp.Or(e.ofStep(e.step(policy.StageTenant, "custom.tenant")), e.settings["tenant"], "the key's digest"))
+		setting := "tenant"
+		if e.call.Team() != "" {
+			setting = "keys"
+		}
+		e.decide("tenant", tenant, cmp.Or(e.ofStep(e.step(policy.StageTenant, "custom.tenant")), e.settings[setting], "the key's digest"))
 	}
 }
 
@@ -141,6 +147,9 @@ func (e *explainer) explainSurprises(verdict policy.Verdict) {
 	if verdict.Retry && x.Call.Headers.Get("x-should-retry") == "false" && x.Call.Headers.Get("x-llmlimit-source") != "" {
 		e.note("The policy allows a retry, but this client's tries would be spent before the wait is over, or the proxy has already retried.")
 	}
+	if e.call.Upstream != nil && x.Call.Headers.Get("x-should-retry") == "true" && (!verdict.Retry || x.Call.Headers.Get("retry-after-ms") == "1") {
+		e.note("Another upstream can take the call sooner, so the client is told to retry, whatever the verdict says.")
+	}
 	if x.Answer != nil && x.Answer.Headers.Get("x-llmlimit-source") != "" {
 		e.note("This response has already been through llmlimit, so its hints are not the provider's own.")
 	}
@@ -212,6 +221,8 @@ func (e *explainer) headerRule(name string, removed bool) string {
 		return ""
 	case strings.HasPrefix(name, "x-ratelimit-"):
 		return e.limitHeaderRule(name)
+	case e.pool != nil && (name == "x-llmlimit-upstream" || name == "x-llmlimit-failover" || e.refusedByPool()):
+		return e.pools[e.pool.Name]
 	case e.response == nil:
 		return e.rule(policy.StageAdmit, "deny")
 	case name == "x-llmlimit-source":

@@ -68,7 +68,7 @@ func Jobs(ctx context.Context, jobs []*cases.Job, onProgress func(string)) (all 
 }
 
 func gist(x *cases.Exchange) string {
-	return fmt.Sprint(x.Call.Status, x.Answer == nil, x.Held() > 0, x.Class(), x.Call.FilterState("llmlimit_reason"))
+	return fmt.Sprint(x.Call.Status, x.Answer == nil, x.Upstream, x.Held() > 0, x.Class(), x.Call.FilterState("llmlimit_reason"))
 }
 
 type explainer struct {
@@ -84,6 +84,7 @@ func (e *explainer) explain() *Explanation {
 	e.Request, e.Outcome = e.safe(method(x)+" "+u.Host+u.EscapedPath()), e.safe(x.Summary())
 	if e.explainProvider() {
 		e.explainCaller()
+		e.explainPools()
 		e.explainAdmission()
 		e.explainVerdict()
 	}
@@ -103,7 +104,7 @@ func (e *explainer) explain() *Explanation {
 func (e *explainer) safe(text string) string {
 	var credentialHeaders []string
 	if e.provider != nil {
-		credentialHeaders = e.provider.Credentials
+		credentialHeaders = e.named.Provider().Credentials
 	}
 	return strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {

@@ -23,6 +23,8 @@ type sources struct {
 	objects []tableObject
 	// settings and limits give the lines of the configuration's top-level keys and of its limits, by name.
 	settings, limits map[string]string
+	// pools gives those of its pools by name, and upstreams those of their upstreams by POOL/NAME.
+	pools, upstreams map[string]string
 }
 
 type tableObject struct {
@@ -32,7 +34,7 @@ type tableObject struct {
 }
 
 func newSources(job *cases.Job, modules map[string]*ast.Module) *sources {
-	s := &sources{job: job, settings: map[string]string{}, limits: map[string]string{}}
+	s := &sources{job: job, settings: map[string]string{}, limits: map[string]string{}, pools: map[string]string{}, upstreams: map[string]string{}}
 	_ = job.Config.Read(s.readConfig) // it has been checked, and fails only if it is empty
 	for _, name := range slices.Sorted(maps.Keys(modules)) {
 		if modules[name].Package.Path.String() != "data.llmlimit.tables" {
@@ -138,16 +140,28 @@ func (s *sources) marks(provider, reason, words, status string, codes []string) 
 func (s *sources) readConfig(n document.Node) {
 	n.Entries(document.AnyText, func(setting string, value document.Node) {
 		s.settings[strings.ToLower(setting)] = value.Position().String()
-		if strings.EqualFold(setting, "limits") && !value.IsNull() {
-			value.List(s.readLimit)
+	})
+	eachNamed(n, "limits", func(name, place string, _ document.Node) { s.limits[name] = place })
+	eachNamed(n, "pools", func(pool, place string, item document.Node) {
+		s.pools[pool] = place
+		eachNamed(item, "upstreams", func(name, place string, _ document.Node) { s.upstreams[pool+"/"+strings.ToLower(name)] = place })
+	})
+}
+
+// eachNamed gives the items of one of a mapping's lists, with the line of each one's name.
+func eachNamed(n document.Node, list string, found func(name, place string, item document.Node)) {
+	under(n, list).List(func(item document.Node) {
+		if name := under(item, "name"); name.Given() {
+			found(name.Verbatim(), name.Position().String(), item)
 		}
 	})
 }
 
-func (s *sources) readLimit(n document.Node) {
-	n.Entries(document.AnyText, func(key string, value document.Node) {
-		if strings.EqualFold(key, "name") {
-			s.limits[value.Verbatim()] = value.Position().String()
+func under(n document.Node, key string) (found document.Node) {
+	n.Entries(document.AnyText, func(name string, value document.Node) {
+		if strings.EqualFold(name, key) && !value.IsNull() {
+			found = value
 		}
 	})
+	return found
 }

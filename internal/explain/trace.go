@@ -17,8 +17,10 @@ import (
 // The module keeps no trace, and its decisions are cached.
 type trace struct {
 	exchange *cases.Exchange
-	call     policy.Call
-	provider *policy.Provider
+	// named is the call as its caller sent it, and call as it was once a pool had given it an upstream.
+	named, call policy.Call
+	pool        *policy.Pool
+	provider    *policy.Provider
 	// response is nil if there was nothing to judge.
 	response *policy.Response
 	stages   [policy.NumStages]policy.Explanation
@@ -48,8 +50,18 @@ func newTrace(config *policy.Config, x *cases.Exchange) (*trace, error) {
 		t.provider = nil
 		return t, nil
 	}
+	t.named = t.call
+	t.pool = t.findPool(config.Pools)
+	t.stages[policy.StageClient] = t.call.Explain(policy.StageClient, nil)
+	t.stages[policy.StageTenant] = t.call.Explain(policy.StageTenant, nil)
+	if t.pool != nil {
+		if u := chosenIn(t.pool, t.chosen()); u != nil {
+			t.call = t.named.Via(u)
+			t.provider = t.call.Provider()
+		}
+	}
 	t.readResponse()
-	for _, stage := range []policy.Stage{policy.StageClient, policy.StageTenant, policy.StageAdmit, policy.StageJudge} {
+	for _, stage := range []policy.Stage{policy.StageAdmit, policy.StageJudge} {
 		if stage != policy.StageJudge || t.response != nil {
 			t.stages[stage] = t.call.Explain(stage, t.response)
 		}
