@@ -48,8 +48,10 @@ func surveyJSON(text string, start int) Survey {
 		s.isEmpty = false
 		switch name := strings.ToLower(key.Str); name {
 		case "model":
-			s.hasModel, s.Editable = true, value.Type == jsonview.String
-			s.modelAt, s.modelLength = int64(value.Index+1), int64(len(value.Raw)-2)
+			s.hasModel, s.Editable = true, value.Type == jsonview.String && len(value.Raw) >= 2
+			if s.Editable {
+				s.modelAt, s.modelLength = int64(value.Index+1), int64(len(value.Raw)-2)
+			}
 		case "prompt_cache_key":
 			cacheKey = checksum(value.Str)
 		case "previous_response_id", "previous_interaction_id", "conversation", "input_file_id", "cachedcontent", "cached_content":
@@ -62,7 +64,7 @@ func surveyJSON(text string, start int) Survey {
 	if s.HasCacheKey {
 		s.Opening = cacheKey
 	}
-	s.Tags = eachTag(text, endsString, func(int) {})
+	s.Tags = s.eachTag(text, func(int) {})
 	if s.Tags.Preferred != 0 && strings.Contains(text, `"item_reference"`) {
 		s.Tags.Add(s.Tags.Preferred)
 	}
@@ -100,21 +102,66 @@ func hasStringMember(text, quotedName string) bool {
 	}
 }
 
-// surveyForm finds a form's model by the first line, which is the delimiter, so that no uploaded file can pass for it.
-func surveyForm(text string) (s Survey) {
-	delimiter, _, _ := strings.Cut(text, "\r\n")
+// eachField gives the fields of a form that are not files, and where each value starts. It splits
+// the form by its first line, which is the delimiter, so that no uploaded file can pass for a field.
+func eachField(form string, found func(name, value string, at int)) {
+	delimiter, _, _ := strings.Cut(form, "\r\n")
 	if !strings.HasPrefix(delimiter, "--") {
-		return s
+		return
 	}
 	delimiter = "\r\n" + delimiter
 	at := 0
-	for part := range strings.SplitSeq(text, delimiter) {
-		if headers, value, ok := strings.Cut(part, "\r\n\r\n"); ok && strings.Contains(headers, ` name="model"`) {
-			s = Survey{Editable: true, hasModel: true, isForm: true, modelAt: int64(at + len(part) - len(value)), modelLength: int64(len(value))}
+	for part := range strings.SplitSeq(form, delimiter) {
+		headers, value, _ := strings.Cut(part, "\r\n\r\n")
+		if name := fieldName(headers); name != "" && len(headers) < len(part) {
+			found(name, value, at+len(part)-len(value))
 		}
 		at += len(part) + len(delimiter)
 	}
+}
+
+// fieldName is "" for a file.
+func fieldName(headers string) string {
+	for line := range strings.SplitSeq(headers, "\r\n") {
+		if header, value, _ := strings.Cut(line, ":"); is(header, "content-disposition") {
+			name, _ := parameter(value, "name")
+			if _, files := parameter(value, "filename"); files == 0 {
+				return name
+			}
+		}
+	}
+	return ""
+}
+
+func surveyForm(text string) Survey {
+	s := Survey{isForm: true}
+	eachField(text, func(name, value string, at int) {
+		if name == "model" {
+			s.hasModel, s.modelAt, s.modelLength = true, int64(at), int64(len(value))
+		}
+	})
+	s.Tags = s.eachTag(text, func(int) {})
+	s.Editable = s.hasModel || s.Tags.Count > 0
 	return s
+}
+
+// eachTag gives the offset of each tag in the surveyed body. The model's name has none.
+func (s *Survey) eachTag(body string, found func(at int)) (tags Tags) {
+	search := func(text string, start int, ends func(before, after string) bool) {
+		tags.merge(eachTag(text, ends, func(at int) { found(start + at) }))
+	}
+	if s.isForm {
+		eachField(body, func(_, value string, at int) {
+			if int64(at) != s.modelAt {
+				search(value, at, endsField)
+			}
+		})
+		return tags
+	}
+	modelEnd := int(s.modelAt + s.modelLength)
+	search(body[:s.modelAt], 0, endsString)
+	search(body[modelEnd:], modelEnd, endsString)
+	return tags
 }
 
 // HasModel reports whether an editable body names a model.
@@ -125,6 +172,8 @@ func (s *Survey) modelText(model string) string {
 	switch {
 	case s.hasModel:
 		return model
+	case s.isForm: // a field cannot be added
+		return ""
 	case s.isEmpty:
 		return `"model":"` + model + `"`
 	}
@@ -143,19 +192,22 @@ func (s *Survey) Growth(model string) int64 {
 // Edit returns the surveyed body without its tags, and with another model unless that is "".
 // ok is false if the result is not as long as Growth says, as when the body is not the one that was surveyed.
 func (s *Survey) Edit(body []byte, model string) (edited []byte, ok bool) {
+	if s.modelAt+s.modelLength > int64(len(body)) {
+		return body, false
+	}
 	edited = make([]byte, 0, len(body)+len(model)+len(`"model":"",`))
-	appendUntagged := func(part []byte) {
-		kept := 0
-		if !s.isForm {
-			eachTag(unsafeString(part), endsString, func(at int) { edited, kept = append(edited, part[kept:at]...), at+tagLength })
+	kept, renames := 0, model != ""
+	keepUpTo := func(end int) {
+		if renames && s.modelAt <= int64(end) && int64(kept) <= s.modelAt {
+			edited = append(append(edited, body[kept:s.modelAt]...), s.modelText(model)...)
+			kept, renames = int(s.modelAt+s.modelLength), false
 		}
-		edited = append(edited, part[kept:]...)
+		edited = append(edited, body[min(kept, end):end]...)
 	}
-	rest := body
-	if model != "" && s.modelAt+s.modelLength <= int64(len(body)) {
-		appendUntagged(body[:s.modelAt])
-		edited, rest = append(edited, s.modelText(model)...), body[s.modelAt+s.modelLength:]
-	}
-	appendUntagged(rest)
+	s.eachTag(unsafeString(body), func(at int) {
+		keepUpTo(at)
+		kept = at + tagLength
+	})
+	keepUpTo(len(body))
 	return edited, int64(len(edited)-len(body)) == s.Growth(model)
 }

@@ -16,7 +16,8 @@ type Secret struct {
 func NewSecret(key string) *Secret {
 	inURL := strings.NewReplacer("/", "%2F", "+", "%2B", "=", "%3D").Replace(key)
 	s := &Secret{}
-	for _, spelling := range slices.Compact([]string{key, strings.ReplaceAll(key, "/", `\/`), inURL}) {
+	inDotNet := strings.ReplaceAll(key, "+", `\u002B`)
+	for _, spelling := range slices.Compact([]string{key, inDotNet, strings.ReplaceAll(key, "/", `\/`), inURL}) {
 		s.spellings, s.longest = append(s.spellings, []byte(spelling)), max(s.longest, len(spelling))
 	}
 	return s
@@ -38,11 +39,12 @@ func (s *Secret) mask(out, text []byte) (found bool) {
 				break
 			}
 			at += next
-			for i := 0; i < len(key) && at < len(text) && text[at] == key[i]; i, at = i+1, at+1 {
-				if at >= earlier {
-					out[at-earlier], found = '*', true
+			for i := at; i < min(at+len(key), len(text)) && text[i] == key[i-at]; i++ {
+				if i >= earlier {
+					out[i-earlier], found = '*', true
 				}
 			}
+			at++ // the key itself may start inside a part of it
 		}
 	}
 	return found

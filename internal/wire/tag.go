@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 )
@@ -40,6 +41,12 @@ func (t *Tags) Add(needed Tag) {
 	}
 }
 
+// merge adds the tags of a later part of the request.
+func (t *Tags) merge(later Tags) {
+	t.Add(later.Needed)
+	t.Count, t.Preferred, t.Conflict = t.Count+later.Count, cmp.Or(later.Preferred, t.Preferred), t.Conflict || later.Conflict
+}
+
 // eachTag gives the offset of each tag in text that ends an id, which ends says of the text before and after it.
 func eachTag(text string, ends func(before, after string) bool, found func(at int)) (tags Tags) {
 	for at := 0; ; at += len(tagMark) {
@@ -68,16 +75,31 @@ func eachTag(text string, ends func(before, after string) bool, found func(at in
 
 // endsString is true of a tag at the end of a JSON string that is one word. An id that a prompt quotes is left alone.
 func endsString(before, after string) bool {
-	return strings.HasPrefix(after, `"`) && !strings.Contains(before[strings.LastIndexByte(before, '"')+1:], " ")
+	if !strings.HasPrefix(after, `"`) {
+		return false
+	}
+	for {
+		quote := strings.LastIndexByte(before, '"')
+		if strings.Contains(before[quote+1:], " ") {
+			return false
+		}
+		before = before[:max(quote, 0)]
+		if backslashes := len(before) - len(strings.TrimRight(before, `\`)); backslashes%2 == 0 {
+			return true
+		}
+	}
 }
+
+// endsField is endsString for the value of a form's field.
+func endsField(before, after string) bool { return after == "" && !strings.Contains(before, " ") }
 
 func endsSegment(_, after string) bool { return after == "" || strings.Contains("/?&:", after[:1]) }
 
 // UntagPath returns a path and query without their tags.
 func UntagPath(path string) (string, Tags) {
-	var plain string
+	var plain []byte
 	kept := 0
-	tags := eachTag(path, endsSegment, func(at int) { plain, kept = plain+path[kept:at], at+tagLength })
+	tags := eachTag(path, endsSegment, func(at int) { plain, kept = append(plain, path[kept:at]...), at+tagLength })
 	tags.Add(tags.Preferred) // a path has only the id
-	return plain + path[kept:], tags
+	return string(plain) + path[kept:], tags
 }

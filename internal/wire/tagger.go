@@ -13,6 +13,8 @@ type Tagger struct {
 	// text is the start of the string in progress.
 	text              []byte
 	inString, escaped bool
+	// hasSpace is of the whole string, which is then no id.
+	hasSpace bool
 	// name is that of the member in progress, and isValue says that its colon has passed.
 	name    memberName
 	isValue bool
@@ -50,10 +52,10 @@ func memberNameOf(name string) memberName {
 		return resourceName
 	case "results_url":
 		return resultsName
-	case "metadata", "tools", "arguments", "parameters", "schema", "variables", "attributes":
+	case "metadata", "tools", "arguments", "parameters", "schema", "variables", "attributes", "args", "result", "response_format":
 		return usersName
 	}
-	if strings.HasSuffix(name, "_id") {
+	if strings.HasSuffix(name, "_id") && name != "custom_id" {
 		return referenceName
 	}
 	return otherName
@@ -61,7 +63,9 @@ func memberNameOf(name string) memberName {
 
 var (
 	statePrefixes = strings.Fields("resp_ conv_ file- file_ cfile_ batch_ batch- msgbatch_ rs_ cntr_ vs_ video_ upload_ ftjob- asst_ thread_ assistant-")
-	itemPrefixes  = strings.Fields("msg_ fc_ ws_ ci_ ig_ fs_ mcp_ ctc_")
+	itemPrefixes  = strings.Fields("msg_ fc_ ws_ ci_ ig_ fs_ mcp_ mcpl_ mcpr_ cu_ ctc_")
+	// Google's names are ids. Those of other APIs are the caller's own text.
+	googleCollections = strings.Fields("cachedContents/ batches/ files/ fileSearchStores/ models/ tunedModels/ operations/ projects/")
 )
 
 // maxTaggerText has room for the URL of a batch's results.
@@ -78,7 +82,7 @@ func (t *Tagger) Append(out, p []byte) []byte {
 		out, p = append(out, c), p[1:]
 		switch c {
 		case '"':
-			t.inString, t.text = t.depth > 0, t.text[:0]
+			t.inString, t.hasSpace, t.text = t.depth > 0, false, t.text[:0]
 		case ':':
 			t.isValue = t.depth > 0
 		case ',':
@@ -96,8 +100,8 @@ func (t *Tagger) Append(out, p []byte) []byte {
 }
 
 func (t *Tagger) open(isArray bool) {
-	inOwnArray := (t.ownIDs&t.arrays)>>t.depth&1 == 1
-	isOwn := t.depth == 0 || inOwnArray || t.isValue && t.name == stateName
+	inOwn, inArray := t.ownIDs>>t.depth&1 == 1, t.arrays>>t.depth&1 == 1
+	isOwn := t.depth == 0 || inOwn && (inArray || t.isValue && t.name == stateName)
 	t.depth++
 	if t.isValue && t.name == usersName && t.usersDepth == 0 {
 		t.usersDepth = t.depth
@@ -120,6 +124,7 @@ func (t *Tagger) appendString(out, p []byte) (extended, rest []byte) {
 	}
 	end := stringEnd(p, from)
 	t.escaped = end == len(p) && escapes(p, from, end)
+	t.hasSpace = t.hasSpace || bytes.IndexByte(p[:end], ' ') >= 0
 	kept := min(end, maxTaggerText-len(t.text))
 	// A results_url is kept back whole, unless it proves too long to be one.
 	keptBack := t.isValue && t.name == resultsName && t.usersDepth == 0
@@ -149,10 +154,10 @@ func (t *Tagger) appendString(out, p []byte) (extended, rest []byte) {
 func (t *Tagger) kindOfValue() byte {
 	text, isOwn := unsafeString(t.text), t.ownIDs>>t.depth&1 == 1
 	switch {
-	case !t.isValue || t.usersDepth != 0 || text == "" || strings.Contains(text, " "):
-	case t.name == resourceName && t.depth == 1 && strings.Contains(text, "/"): // Google's cachedContents/ID
+	case !t.isValue || t.usersDepth != 0 || text == "" || t.hasSpace:
+	case t.name == resourceName && t.depth == 1 && hasAnyPrefix(text, googleCollections):
 		return tagNeeded
-	case (t.name == idName || t.name == referenceName) && hasAnyPrefix(text, itemPrefixes):
+	case (t.name == idName || t.name == referenceName || t.name == alwaysName) && hasAnyPrefix(text, itemPrefixes):
 		return tagPreferred
 	case t.name == alwaysName, t.name == idName && isOwn, (t.name == idName || t.name == referenceName) && hasAnyPrefix(text, statePrefixes):
 		return tagNeeded
