@@ -67,11 +67,12 @@ func (s *stage[D]) fallBack(cause error) (outcome[D], int, *eval.Program) {
 
 func (f fault) describe(stage Stage) string {
 	part, effect := f.override+" rule", FellBack
-	if f.override == "" {
+	switch {
+	case f.override == "":
 		part = stage.String() + " stage"
-	} else if f.override == upstreamsRule {
+	case f.override == upstreamsRule:
 		effect = "so a pool's call is refused"
-	} else if IsAccessRule(f.override) {
+	case IsAccessRule(f.override):
 		effect = "so the call is refused"
 	}
 	return fmt.Sprintf("the policy's %s failed, %s: %v", part, effect, f.cause)

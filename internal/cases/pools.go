@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/llmlimit/llmlimit/host"
-	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
@@ -22,8 +21,7 @@ type ownAnswers struct {
 // readOwnAnswers adds to inherited, of which it replaces those that it names.
 func readOwnAnswers(n node, inherited []ownAnswers) []ownAnswers {
 	all := slices.Clone(inherited)
-	lower := func(name string) (string, error) { return document.AnyText(strings.ToLower(name)) }
-	n.Entries(lower, func(name string, value node) {
+	n.Entries(func(name string) (string, error) { return strings.ToLower(name), nil }, func(name string, value node) {
 		all = slices.DeleteFunc(all, func(own ownAnswers) bool { return own.upstream == name })
 		all = append(all, ownAnswers{value.Position(), name, readAnswers(value)})
 	})

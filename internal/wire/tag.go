@@ -93,7 +93,7 @@ func endsString(before, after string) bool {
 // endsField is endsString for the value of a form's field.
 func endsField(before, after string) bool { return after == "" && !strings.Contains(before, " ") }
 
-func endsSegment(_, after string) bool { return after == "" || strings.Contains("/?&:", after[:1]) }
+func endsSegment(_, after string) bool { return after == "" || strings.ContainsAny(after[:1], "/?&:") }
 
 // UntagPath returns a path and query without their tags.
 func UntagPath(path string) (string, Tags) {
