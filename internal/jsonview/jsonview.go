@@ -16,7 +16,6 @@ import (
 const (
 	String = jsonparser.String
 	Number = jsonparser.Number
-	Object = jsonparser.Object
 )
 
 // Value is a part of valid JSON, whose bytes it shares. The zero Value is an absent one.

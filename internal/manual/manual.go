@@ -129,7 +129,7 @@ func (p *Page) run(t *testing.T, s *shell, b Block) error {
 			return s.script("llmlimit config " + quote(filepath.Join(dir, "snippet.yaml")))
 		}
 		return s.script("llmlimit config --policy " + quote(dir))
-	case "promql", "text":
+	case "promql", "text", "mermaid":
 		return nil
 	}
 	return fmt.Errorf("nothing runs this snippet; see manual.Page.Run:\n%s", b.Text)

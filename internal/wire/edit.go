@@ -2,6 +2,7 @@ package wire
 
 import (
 	"hash/crc32"
+	"slices"
 	"strings"
 
 	"github.com/llmlimit/llmlimit/internal/jsonview"
@@ -14,6 +15,8 @@ type Survey struct {
 	Tags     Tags
 	// NamesState means that the body names something stored, with a tag or without.
 	NamesState bool
+	// RunsCode means that the call offers Anthropic's tool for that, which makes a container and files.
+	RunsCode bool
 	// Opening is a hash of the cache key or of the prompt's start, or 0. HasCacheKey says which.
 	Opening     uint32
 	HasCacheKey bool
@@ -33,57 +36,94 @@ func SurveyBody(body []byte, h Headers) Survey {
 	switch {
 	case len(body) > 0 && isCompressed(codingOf(h), body[0]):
 	case strings.HasPrefix(text[start:], "{"):
-		return surveyJSON(text, start)
+		return surveyJSON(body, start)
 	case startsWith(h.Get("content-type"), "multipart/"):
 		return surveyForm(text)
 	}
 	return Survey{}
 }
 
-func surveyJSON(text string, start int) Survey {
+func surveyJSON(body []byte, start int) Survey {
 	s := Survey{Editable: true, isEmpty: true, modelAt: int64(start + 1)}
 	var cacheKey, opening uint32
-	root := jsonview.Value{Type: jsonview.Object, Raw: text[start:], Index: start}
-	for key, value := range root.ForEach {
+	for nameAt, nameEnd := nextValue(body, start+1); nameEnd-nameAt >= 2 && body[nameAt] == '"'; {
+		at, end := nextValue(body, nameEnd)
+		value := unsafeString(body[at:end])
 		s.isEmpty = false
-		switch name := strings.ToLower(key.Str); name {
+		switch strings.ToLower(jsonview.Unescape(unsafeString(body[nameAt+1 : nameEnd-1]))) {
 		case "model":
-			s.hasModel, s.Editable = true, value.Type == jsonview.String && len(value.Raw) >= 2
+			s.hasModel, s.Editable = true, len(value) >= 2 && value[0] == '"'
 			if s.Editable {
-				s.modelAt, s.modelLength = int64(value.Index+1), int64(len(value.Raw)-2)
+				s.modelAt, s.modelLength = int64(at+1), int64(len(value)-2)
 			}
 		case "prompt_cache_key":
-			cacheKey = checksum(value.Str)
+			if len(value) > len(`""`) && value[0] == '"' {
+				cacheKey = checksum(value)
+			}
 		case "previous_response_id", "previous_interaction_id", "conversation", "input_file_id", "cachedcontent", "cached_content":
-			s.NamesState = s.NamesState || !value.IsNull()
+			s.NamesState = s.NamesState || value != "null"
+		case "container": // an object may only ask for a new one
+			s.NamesState = s.NamesState || strings.HasPrefix(value, `"`) || hasStringMember(value, `"id"`)
+		case "tools":
+			s.RunsCode = find(value, `"code_execution`) >= 0
 		case "system", "instructions", "systeminstruction", "system_instruction", "prompt", "messages", "input", "contents":
-			opening += checksum(openingOf(value)) // a sum, since the members can come in any order
+			opening += checksum(openingOf(body[at:min(end, at+openingLength)])) // a sum, since the members can come in any order
 		}
+		nameAt, nameEnd = nextValue(body, end)
 	}
 	s.Opening, s.HasCacheKey = opening, cacheKey != 0
 	if s.HasCacheKey {
 		s.Opening = cacheKey
 	}
+	text := unsafeString(body)
 	s.Tags = s.eachTag(text, func(int) {})
-	if s.Tags.Preferred != 0 && strings.Contains(text, `"item_reference"`) {
+	if s.Tags.Preferred != 0 && find(text, `"item_reference"`) >= 0 {
 		s.Tags.Add(s.Tags.Preferred)
 	}
 	s.NamesState = s.NamesState || hasStringMember(text, `"encrypted_content"`) || hasStringMember(text, `"file_id"`)
 	return s
 }
 
-// openingOf returns the part of a prompt that later turns repeat: up to the end of the user's first message.
-func openingOf(prompt jsonview.Value) string {
-	opening := prompt.Raw
-	if prompt.IsArray() {
-		for _, message := range prompt.ForEach {
-			opening = prompt.Raw[:message.Index-prompt.Index+len(message.Raw)]
-			if len(opening) >= openingLength || message.Get("role").Str == "user" {
-				break
-			}
+// nextValue returns the place of the next name or value from p[from] on. It is empty at a closing bracket.
+// It checks nothing, as the skimmer has done that, and passes over strings far faster than a parser.
+func nextValue(p []byte, from int) (start, end int) {
+	for from < len(p) && (isSpace(p[from]) || p[from] == ',' || p[from] == ':') {
+		from++
+	}
+	depth := 0
+	for end = from; end < len(p); end++ {
+		switch c := p[end]; {
+		case c == '"':
+			end = min(stringEnd(p, end+1), len(p)-1)
+		case c == '{' || c == '[':
+			depth++
+		case depth > 0 && (c == '}' || c == ']'):
+			depth--
+		case depth > 0 || literalBytes[c]:
+			continue
+		default:
+			return from, end
+		}
+		if depth == 0 {
+			return from, end + 1
 		}
 	}
-	return opening[:min(len(opening), openingLength)]
+	return from, len(p)
+}
+
+// openingOf returns the part of a prompt's start that later turns repeat: up to the end of the user's first message.
+func openingOf(prompt []byte) string {
+	if len(prompt) == 0 || prompt[0] != '[' {
+		return unsafeString(prompt)
+	}
+	opening := prompt
+	for at, end := nextValue(prompt, 1); at < end; at, end = nextValue(prompt, end) {
+		opening = prompt[:end]
+		if end < len(prompt) && jsonview.Parse(unsafeString(prompt[at:end])).Get("role").Str == "user" {
+			break
+		}
+	}
+	return unsafeString(opening)
 }
 
 func checksum(text string) uint32 { return crc32.ChecksumIEEE([]byte(text)) }
@@ -91,10 +131,11 @@ func checksum(text string) uint32 { return crc32.ChecksumIEEE([]byte(text)) }
 // hasStringMember looks for a name at any depth. Inside a string its quotes would be escaped.
 func hasStringMember(text, quotedName string) bool {
 	for {
-		_, rest, found := strings.Cut(text, quotedName)
-		if !found {
+		at := find(text, quotedName)
+		if at < 0 {
 			return false
 		}
+		rest := text[at+len(quotedName):]
 		text = strings.TrimLeft(rest, ": \t\r\n")
 		if len(text) < len(rest) && strings.HasPrefix(text, `"`) {
 			return true
@@ -189,13 +230,13 @@ func (s *Survey) Growth(model string) int64 {
 	return growth
 }
 
-// Edit returns the surveyed body without its tags, and with another model unless that is "".
+// Edit returns the surveyed body without its tags, and with another model unless that is "". It reuses memory.
 // ok is false if the result is not as long as Growth says, as when the body is not the one that was surveyed.
-func (s *Survey) Edit(body []byte, model string) (edited []byte, ok bool) {
+func (s *Survey) Edit(memory, body []byte, model string) (edited []byte, ok bool) {
 	if s.modelAt+s.modelLength > int64(len(body)) {
 		return body, false
 	}
-	edited = make([]byte, 0, len(body)+len(model)+len(`"model":"",`))
+	edited = slices.Grow(memory[:0], len(body)+len(model)+len(`"model":"",`))
 	kept, renames := 0, model != ""
 	keepUpTo := func(end int) {
 		if renames && s.modelAt <= int64(end) && int64(kept) <= s.modelAt {
@@ -204,10 +245,12 @@ func (s *Survey) Edit(body []byte, model string) (edited []byte, ok bool) {
 		}
 		edited = append(edited, body[min(kept, end):end]...)
 	}
-	s.eachTag(unsafeString(body), func(at int) {
-		keepUpTo(at)
-		kept = at + tagLength
-	})
+	if s.Tags.Count > 0 {
+		s.eachTag(unsafeString(body), func(at int) {
+			keepUpTo(at)
+			kept = at + tagLength
+		})
+	}
 	keepUpTo(len(body))
 	return edited, int64(len(edited)-len(body)) == s.Growth(model)
 }

@@ -33,7 +33,7 @@ func TestEdits(t *testing.T) {
 	for _, c := range edits {
 		body := []byte(marked.Replace(c[0]))
 		survey := SurveyBody(body, multipartHeaders)
-		if got, ok := survey.Edit(body, "new"); !survey.Editable || !ok || string(got) != marked.Replace(c[1]) {
+		if got, ok := survey.Edit(nil, body, "new"); !survey.Editable || !ok || string(got) != marked.Replace(c[1]) {
 			t.Errorf("%q became %q (%v)", body, got, ok)
 		}
 	}
@@ -49,7 +49,7 @@ func TestEditChangesOnlyTheModelAndTags(t *testing.T) {
 			body := []byte(marked.Replace(strings.Replace(text, "<model>", g.pick("", "m", "a-long-name"), 1)))
 			survey := SurveyBody(body, multipartHeaders)
 			want := unmarked.Replace(strings.Replace(text, "<model>", "new", 1))
-			if got, ok := survey.Edit(body, "new"); !ok || string(got) != want || survey.Growth("new") != int64(len(want)-len(body)) {
+			if got, ok := survey.Edit(nil, body, "new"); !ok || string(got) != want || survey.Growth("new") != int64(len(want)-len(body)) {
 				t.Fatalf("seed %d: %q became %q", seed, body, got)
 			}
 		}
@@ -64,9 +64,9 @@ func FuzzEdit(f *testing.F) {
 	f.Add([]byte(`{"model":"`))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		survey := SurveyBody(body, multipartHeaders)
-		survey.Edit(body[:len(body)/2], "new") // another body must not panic
+		survey.Edit(nil, body[:len(body)/2], "new") // another body must not panic
 		for _, model := range []string{"", "new"} {
-			got, ok := survey.Edit(body, model)
+			got, ok := survey.Edit(nil, body, model)
 			if survey.Editable && (!ok || json.Valid(body) && !json.Valid(got)) {
 				t.Fatalf("for the model %q it became %q (%v)", model, got, ok)
 			}
@@ -85,7 +85,7 @@ func TestHostileInputTakesLinearTime(t *testing.T) {
 		body := []byte(c[0] + strings.Repeat(c[1], size/len(c[1])) + neededText + `"`)
 		start := time.Now()
 		survey := SurveyBody(body, multipartHeaders)
-		survey.Edit(body, "new")
+		survey.Edit(nil, body, "new")
 		UntagPath(string(body))
 		tagged(body)
 		(&Masker{Secret: NewSecret(strings.Repeat("k", 31) + "x")}).Mask(body)

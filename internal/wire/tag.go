@@ -50,7 +50,7 @@ func (t *Tags) merge(later Tags) {
 // eachTag gives the offset of each tag in text that ends an id, which ends says of the text before and after it.
 func eachTag(text string, ends func(before, after string) bool, found func(at int)) (tags Tags) {
 	for at := 0; ; at += len(tagMark) {
-		next := strings.Index(text[at:], tagMark)
+		next := find(text[at:], tagMark)
 		at += next
 		if next < 0 || len(text)-at < tagLength {
 			return tags

@@ -9,6 +9,8 @@ import (
 // stream of events. It keeps no more than a string's first bytes, and so delays nothing.
 type Tagger struct {
 	Tag Tag
+	// OnlyFiles is for an answer that is not stored itself, but can name a container and the files in it.
+	OnlyFiles bool
 
 	// text is the start of the string in progress.
 	text              []byte
@@ -52,7 +54,7 @@ func memberNameOf(name string) memberName {
 		return resourceName
 	case "results_url":
 		return resultsName
-	case "metadata", "tools", "arguments", "parameters", "schema", "variables", "attributes", "args", "result", "response_format":
+	case "metadata", "tools", "arguments", "parameters", "schema", "variables", "attributes", "args", "input", "result", "response_format":
 		return usersName
 	}
 	if strings.HasSuffix(name, "_id") && name != "custom_id" {
@@ -155,6 +157,10 @@ func (t *Tagger) kindOfValue() byte {
 	text, isOwn := unsafeString(t.text), t.ownIDs>>t.depth&1 == 1
 	switch {
 	case !t.isValue || t.usersDepth != 0 || text == "" || t.hasSpace:
+	case t.OnlyFiles:
+		if t.name == idName && strings.HasPrefix(text, "container_") || t.name == referenceName && strings.HasPrefix(text, "file_") {
+			return tagNeeded
+		}
 	case t.name == resourceName && t.depth == 1 && hasAnyPrefix(text, googleCollections):
 		return tagNeeded
 	case (t.name == idName || t.name == referenceName || t.name == alwaysName) && hasAnyPrefix(text, itemPrefixes):

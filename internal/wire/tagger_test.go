@@ -87,7 +87,7 @@ func TestTagsComeOffExactly(t *testing.T) {
 			t.Fatalf("seed %d: whole it gives %s, and split %s", seed, out, split)
 		}
 		survey := SurveyBody(out, nil)
-		if back, ok := survey.Edit(out, ""); !ok || !bytes.Equal(back, answer) {
+		if back, ok := survey.Edit(nil, out, ""); !ok || !bytes.Equal(back, answer) {
 			t.Fatalf("seed %d: %s came back as %s", seed, answer, back)
 		}
 		total += int(survey.Tags.Count)

@@ -3,6 +3,8 @@ package wire
 import (
 	"encoding/binary"
 	"math/bits"
+	"strings"
+	"unsafe"
 )
 
 // The searches here look at eight bytes at a time, as one 64-bit word. In Go's
@@ -39,6 +41,27 @@ func first(mask uint64) int { return bits.TrailingZeros64(mask) >> 3 }
 
 // keep returns the first n bytes of w.
 func keep(w uint64, n int) uint64 { return w & (1<<(8*uint(n)) - 1) }
+
+// find is strings.Index for a needle of three bytes or more. That goes a byte at a time in wasm.
+func find(text, needle string) int {
+	p, i := unsafe.Slice(unsafe.StringData(text), len(text)), 0
+	a, b, c := needle[0], needle[1], needle[2]
+	for ; i+18 <= len(p); i += 16 {
+		w := p[i : i+18]
+		low := equal(word(w, 0), a) & equal(word(w, 1), b) & equal(word(w, 2), c)
+		high := equal(word(w, 8), a) & equal(word(w, 9), b) & equal(word(w, 10), c)
+		if (low|high)&highs == 0 {
+			continue
+		}
+		if at := strings.Index(text[i:min(i+15+len(needle), len(text))], needle); at >= 0 {
+			return i + at
+		}
+	}
+	if at := strings.Index(text[i:], needle); at >= 0 {
+		return i + at
+	}
+	return -1
+}
 
 // head returns up to the first eight bytes of text as a word.
 func head(text []byte) uint64 {

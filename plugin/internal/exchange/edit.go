@@ -60,7 +60,7 @@ func (r *Request) Edit(model string, size int64) {
 		return
 	}
 	if c.bytes != nil {
-		edited, _ := c.survey.Edit(c.bytes, model)
+		edited, _ := r.edited(c.bytes, model)
 		r.worker.host.ReplaceBody(abi.Request, c.lastChunk, edited)
 		r.spill.drop(r.worker)
 	} else {
@@ -71,11 +71,16 @@ func (r *Request) Edit(model string, size int64) {
 	}
 }
 
+func (r *Request) edited(body []byte, model string) (edited []byte, ok bool) {
+	const roomForAModel = 512
+	return r.collected.survey.Edit(r.worker.editedBody.take(len(body)+roomForAModel), body, model)
+}
+
 // editReplay edits the body that a pair's reader has let go. Envoy replays it in one chunk.
 func (r *Request) editReplay(size int) types.Action {
 	c := &r.collected
 	c.lastChunk = size
-	edited, ok := c.survey.Edit(r.spill.with(r.worker, size), c.model)
+	edited, ok := r.edited(r.spill.with(r.worker, size), c.model)
 	if !ok || int64(size) < c.size {
 		r.failEdit()
 		return abi.ActionHoldChunk

@@ -60,13 +60,25 @@ func (s *spill) take(w *Worker, size int, now time.Duration) bool {
 	return true
 }
 
-// with returns a copy of the spill and the current chunk.
+// with returns a copy of the spill and the current chunk, which is valid until the callback returns.
 func (s *spill) with(w *Worker, size int) []byte {
-	whole := make([]byte, 0, s.size+size)
+	whole := w.wholeBody.take(s.size + size)
 	for _, piece := range s.pieces {
 		whole = append(whole, piece...)
 	}
 	return w.appendChunk(whole, abi.Request, size)
+}
+
+// reusable is memory that saves the collector a body's size for each call.
+type reusable []byte
+
+// take returns an empty slice with room for size bytes. It keeps no more than a usual body needs.
+func (m *reusable) take(size int) []byte {
+	if size > maxGathered {
+		return make([]byte, 0, size)
+	}
+	*m = slices.Grow(*m, size)
+	return *m
 }
 
 // giveBack puts any spill in front of the current chunk.

@@ -36,7 +36,8 @@ type Worker struct {
 	install   install
 	deadlines heap.Heap[pause]
 	// spilled is the bytes of request bodies that are kept in the VM.
-	spilled int
+	spilled               int
+	wholeBody, editedBody reusable
 	// noReportsUntil is when a reader next asks a holder that has failed to report.
 	noReportsUntil time.Duration
 }

@@ -20,7 +20,7 @@ type answerEditor struct {
 // tagsAnswer leaves out the content of a file or of a batch's results, which is the caller's own.
 func (c *call) tagsAnswer() bool {
 	if !c.facts.Target.MakesState() && c.facts.Target.Endpoint != "" {
-		return false
+		return c.routing.runsCode
 	}
 	path := wire.CleanPath(c.request.Headers.Get(":path"))
 	return !strings.HasSuffix(path, "/content") && !strings.HasSuffix(path, "/results") && !strings.HasSuffix(path, ":download")
@@ -34,7 +34,7 @@ func (c *call) startEditing(success bool) {
 	kind, encoding := r.Headers.Get("content-type"), r.Headers.Get("content-encoding")
 	isText, isPlain := strings.Contains(kind, "json") || strings.HasPrefix(kind, "text/"), encoding == "" || encoding == "identity"
 	if success && isText && isPlain && c.tagsAnswer() {
-		e.tagger.Tag = u.Tag
+		e.tagger.Tag, e.tagger.OnlyFiles = u.Tag, c.facts.Target.Endpoint == wire.EndpointMessages
 		r.Remove("content-length")
 	}
 	secret := c.plugin.pools.keys[u.KeyEnv].Secret

@@ -116,3 +116,25 @@ func TestCallsThatShareAnOpeningPreferOneUpstream(t *testing.T) {
 		t.Errorf("the conversations went to %v", used)
 	}
 }
+
+func TestAContainerStaysWithTheUpstreamThatMadeIt(t *testing.T) {
+	h := start(t, pooled(equalUpstreams, ""))
+	const tools = `"model":"m","max_tokens":9,"tools":[{"type":"code_execution_20250825"}],"messages":[]`
+	made := failure(200, `{"id":"msg_1","container":{"id":"container_1"},"content":[{"input":{"file_id":"file_mine"}},{"content":[{"file_id":"file_2"}]}]}`)
+	for range 10 {
+		first := h.Do(post(gatewayURL+"/messages", teamKey, `{`+tools+`}`), always(made))
+		answer := gjson.Parse(first.Body)
+		if answer.Get("id").Str != "msg_1" || answer.Get("content.0.input.file_id").Str != "file_mine" {
+			t.Fatalf("too much was tagged: %s", first.Body)
+		}
+		next := h.Do(post(gatewayURL+"/messages", teamKey, `{`+tools+`,"container":`+answer.Get("container.id").Raw+`}`), nil)
+		download := post(gatewayURL+"/files/"+answer.Get("content.1.content.0.file_id").Str+"/content", teamKey, "", "anthropic-version", "1")
+		download.Method = "GET"
+		for _, c := range []*host.Call{next, h.Do(download, nil)} {
+			expect(t, c, 200, "x-llmlimit-upstream", upstreamOf(first))
+		}
+		if !strings.HasSuffix(next.Upstream[0].Body, `"container":"container_1"}`) {
+			t.Errorf("the upstream got %s", next.Upstream[0].Body)
+		}
+	}
+}

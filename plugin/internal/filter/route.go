@@ -40,7 +40,9 @@ type routing struct {
 	named, trial policy.Call
 	// keyHeader is where the vendor's key has been put, or "".
 	keyHeader string
-	editor    answerEditor
+	// runsCode is as in wire.Survey.
+	runsCode bool
+	editor   answerEditor
 }
 
 func (c *call) routed() bool { return c.facts.Upstream != nil }
@@ -112,6 +114,7 @@ func (c *call) route(p *exchange.Progress, now time.Duration) *admission.Refusal
 	c.demand = demand
 	c.plugin.pools.router.Choose(&r.route, c.describeToRouter(&taking), now)
 	c.facts = r.named.Via(r.route.Upstream)
+	r.runsCode = taking.Survey.RunsCode
 	c.redirect(&taking, p.Body.Bytes)
 	return nil
 }
