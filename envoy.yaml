@@ -156,3 +156,4 @@ stats_config:
     - {tag_name: version, regex: '^wasmcustom\.llmlimit_.*?(version=\.=(.*?);\.;)'}
     - {tag_name: policy, regex: '^wasmcustom\.llmlimit_.*?(policy=\.=(.*?);\.;)'}
     - {tag_name: install, regex: '^wasmcustom\.llmlimit_.*?(install=\.=(.*?);\.;)'}
+    - {tag_name: upstream, regex: '^wasmcustom\.llmlimit_.*?(upstream=\.=(.*?);\.;)'}

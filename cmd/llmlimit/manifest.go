@@ -62,6 +62,7 @@ is the better place for limits.`,
 	name:  "envoy",
 	short: "A whole Envoy configuration, or the parts for your own",
 	example: `  llmlimit manifest envoy --upstream https://api.anthropic.com --config limits.yaml > llm.yaml
+  llmlimit manifest envoy --config pools.yaml > llm.yaml
   llmlimit manifest envoy --config limits.yaml --watch filter.yaml > llm.yaml
   llmlimit manifest envoy --fragments --module /etc/envoy/llmlimit.wasm`,
 	installs: []manifest.Install{manifest.Flag, manifest.Pair, manifest.Single},
@@ -158,6 +159,8 @@ func kubernetesFlags(flags *pflag.FlagSet, k *manifest.Kubernetes) {
 	flags.StringVar(&k.SHA256, "sha256", "", "the `DIGEST` that the image, or the module at a URL, must have")
 	flags.StringVar(&k.PullSecret, "pull-secret", "", "the `SECRET` with the registry's credentials")
 	flags.StringVarP(&k.Namespace, "namespace", "n", "", "`NAMESPACE` of the objects (default: that of kubectl)")
+	flags.StringVar(&k.Secret, "secret", "", "the `SECRET` with the vendor keys that pools name (default: NAME-keys)")
+	flags.StringVar(&k.Host, "host", "", "the `HOST` at which applications call pools, on a gateway of your own")
 }
 
 func istioFlags(flags *pflag.FlagSet) manifestWriter {
@@ -188,16 +191,20 @@ func envoyGatewayFlags(flags *pflag.FlagSet) manifestWriter {
 func envoyFlags(flags *pflag.FlagSet) manifestWriter {
 	var o manifest.Envoy
 	flags.StringVar(&o.Module, "module", "", "`PATH` of llmlimit.wasm as Envoy sees it (default: the one beside this program)")
-	flags.StringVar(&o.Upstream, "upstream", "https://api.openai.com", "the provider's `URL`")
-	flags.StringVar(&o.Roots, "roots", "/etc/ssl/certs/ca-certificates.crt", "`FILE` of the certificates to trust for the upstream")
+	flags.StringVar(&o.Upstream, "upstream", "https://api.openai.com", "the provider's `URL`. With pools it has no default, and gets the calls that none takes")
+	flags.StringVar(&o.Roots, "roots", "/etc/ssl/certs/ca-certificates.crt", "`FILE` of the certificates to trust for upstreams")
 	flags.StringVar(&o.Listen, "listen", "127.0.0.1:10000", "`ADDR` for clients")
 	flags.StringVar(&o.Admin, "admin", "127.0.0.1:9901", "`ADDR` of the admin interface, which has the metrics")
 	flags.StringVar(&o.RateLimit, "ratelimit", "", "gRPC `HOST:PORT` of the service that fleet names (default "+manifest.DefaultRateLimit+")")
 	flags.StringVar(&o.Watch, "watch", "", "write the filter's configuration to `FILE`, which Envoy watches; run again to change it with no restart")
 	flags.BoolVar(&o.Fragments, "fragments", false, "print only the filters, the access log and the labels, for a configuration of your own")
 	return func(p manifest.Plugin) (*manifest.Manifest, error) {
+		hasPools := len(p.Config.Pools) > 0
+		if hasPools && !flags.Changed("upstream") {
+			o.Upstream = ""
+		}
 		for _, name := range []string{"upstream", "roots", "listen", "admin", "ratelimit"} {
-			if o.Fragments && flags.Changed(name) {
+			if o.Fragments && flags.Changed(name) && (name != "roots" || !hasPools) {
 				return nil, fmt.Errorf("--%s has no use with --fragments, which has no listener or cluster", name)
 			}
 		}

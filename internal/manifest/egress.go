@@ -19,7 +19,7 @@ const (
 func (o *Istio) gatewayService() string { return o.EgressGateway + "-istio" }
 
 func (o *Istio) checkEgressGateway() error {
-	if o.Namespace == "" || len(o.TLSHosts) == 0 {
+	if o.Namespace == "" || len(o.TLSHosts) == 0 && !o.hasPools() {
 		return errors.New("--egress-gateway needs --namespace, and --tls for each provider to route through it")
 	}
 	// A Service's name is stricter than a Gateway's.

@@ -20,7 +20,7 @@ type EnvoyGateway struct {
 
 // Manifest returns the policy, and an EnvoyProxy with what labels, logs and a fleet need.
 func (o EnvoyGateway) Manifest() (*Manifest, error) {
-	o.Install = cmp.Or(o.Install, Pair)
+	o.Install, o.scope = cmp.Or(o.Install, Pair), o.Namespace
 	spec, err := o.attachment()
 	if err = errors.Join(err, o.check()); err != nil {
 		return nil, err
@@ -37,17 +37,23 @@ func (o EnvoyGateway) Manifest() (*Manifest, error) {
 	}
 	var wasm []object
 	for _, in := range chain {
-		wasm = append(wasm, given(object{"name": in.name, "rootID": o.rootID(), "code": o.code(), "config": in.config, "failOpen": !o.FailClosed}))
+		entry := given(object{"name": in.name, "rootID": o.rootID(), "code": o.code(), "config": in.config, "failOpen": !o.FailClosed})
+		if names := o.keyVariables(); names != nil { // for a holder too: see wasmConfig
+			entry["env"] = object{"hostKeys": names}
+		}
+		wasm = append(wasm, entry)
 	}
 	spec["wasm"] = wasm
 	proxy, err := o.envoyProxy()
-	if err != nil {
+	pools, poolsErr := o.poolObjects()
+	if err = errors.Join(err, poolsErr); err != nil {
 		return nil, err
 	}
 	m := &Manifest{}
 	if o.Config.Fleet.Enabled() {
 		m.note("the fleet's cluster is in the EnvoyProxy %s, which applies once the Gateway's spec.infrastructure.parametersRef names it", o.name())
 	}
+	o.notePools(m)
 	o.noteReplicas(m)
 	o.noteRetries(m)
 	return m, m.writeResources(`
@@ -56,14 +62,20 @@ llmlimit for Envoy Gateway, from "llmlimit manifest envoy-gateway".
 The EnvoyProxy gives the metrics their labels, sets the access log, holds any fleet's cluster,
 and lets long streams outlast an update. It applies once the Gateway's
 spec.infrastructure.parametersRef names it; if you have one, merge the two.`,
-		[]object{o.resource(envoyGatewayAPI, "EnvoyExtensionPolicy", o.name(), spec), proxy})
+		append(pools, o.resource(envoyGatewayAPI, "EnvoyExtensionPolicy", o.name(), spec), proxy))
 }
 
-const envoyGatewayAPI = "gateway.envoyproxy.io/v1alpha1"
+const (
+	envoyGatewayGroup = "gateway.envoyproxy.io"
+	envoyGatewayAPI   = envoyGatewayGroup + "/v1alpha1"
+)
 
 func (o *EnvoyGateway) attachment() (object, error) {
 	gateways, gatewaysErr := references("--gateway", "Gateway", o.Gateways)
 	routes, routesErr := references("--route", "HTTPRoute", o.Routes)
+	if o.hasPools() {
+		return object{"targetRefs": []object{reference(gatewayAPI, "HTTPRoute", o.poolsName())}}, errors.Join(gatewaysErr, o.checkPools())
+	}
 	if len(gateways)+len(routes) == 0 {
 		return object{"targetSelectors": []object{{"group": gatewayAPI, "kind": "Gateway", "matchLabels": object{}}}}, nil
 	}
@@ -97,7 +109,12 @@ func (o *EnvoyGateway) envoyProxy() (object, error) {
 	}
 	var bootstrap bytes.Buffer
 	err = encode(&bootstrap, given(object{"stats_config": statsConfig(), "static_resources": given(object{"clusters": clusters})}))
+	var deployment object
+	if env := o.keyEnvironment(); env != nil {
+		deployment = object{"type": "Kubernetes", "kubernetes": nest("envoyDeployment.container.env", env)}
+	}
 	return o.resource(envoyGatewayAPI, "EnvoyProxy", o.name(), object{
+		"provider":  deployment,
 		"bootstrap": object{"type": "Merge", "value": bootstrap.String()},
 		// The filter is part of the listener, so an update drains the connections, by default
 		// for 60 s. This is as long as OpenAI's and Anthropic's SDKs wait for an answer.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/llmlimit/llmlimit/internal/module"
@@ -54,7 +55,7 @@ type Istio struct {
 
 // Manifest returns the objects to apply.
 func (o Istio) Manifest() (*Manifest, error) {
-	o.Install = cmp.Or(o.Install, Pair)
+	o.Install, o.scope = cmp.Or(o.Install, Pair), o.Namespace
 	o.RootNamespace, o.ClusterDomain = cmp.Or(o.RootNamespace, DefaultRootNamespace), cmp.Or(o.ClusterDomain, DefaultClusterDomain)
 	on, err := o.proxies()
 	err = errors.Join(err, o.check(), dnsLabel.check("--root-namespace", o.RootNamespace), dnsName.check("--cluster-domain", o.ClusterDomain))
@@ -62,7 +63,7 @@ func (o Istio) Manifest() (*Manifest, error) {
 		return nil, err
 	}
 	providers, err := parseProviders(o.TLSHosts)
-	if err = errors.Join(err, o.checkFit(on)); err != nil {
+	if err = errors.Join(err, o.checkPools(on), o.checkFit(on)); err != nil {
 		return nil, err
 	}
 	chain, err := o.instances()
@@ -108,10 +109,11 @@ func (o *Istio) resources(on proxies, providers []provider, chain []instance) (r
 		resources, err = o.waypointFleet(on)
 	}
 	routes, routesErr := o.providerObjects(on, providers)
-	if err = errors.Join(err, routesErr); err != nil {
+	pools, poolsErr := o.poolObjects(on, providers, chain[len(chain)-1].config)
+	if err = errors.Join(err, routesErr, poolsErr); err != nil {
 		return nil, err
 	}
-	resources = append(resources, routes...)
+	resources = slices.Concat(resources, routes, pools)
 	for i, in := range chain {
 		if o.Install == Flag {
 			resources = append(resources, o.envoyFilter(on, in))
@@ -159,6 +161,13 @@ func (o *Istio) extension(on proxies, in instance, priority int) object {
 		"url": o.Image, "sha256": o.SHA256, "imagePullSecret": o.PullSecret, "failStrategy": strategy,
 		"pluginName": o.rootID(), "pluginConfig": in.config,
 	})
+	var env []object
+	for _, name := range o.keyVariables() { // for a holder too: see wasmConfig
+		env = append(env, object{"name": name, "valueFrom": "HOST"})
+	}
+	if env != nil {
+		wasm["vmConfig"] = object{"env": env}
+	}
 	spec := on.attachment()
 	spec["priority"] = priority
 	// Istio takes a waypoint's listeners for servers, and a gateway has only outbound ones.
@@ -205,11 +214,7 @@ func (o *Istio) envoyFilter(on proxies, in instance) object {
 			"patch": object{"operation": "INSERT_BEFORE", "value": object{"name": name, "config_discovery": discovery}},
 		})
 	}
-	spec := object{"targetRefs": on.refs, "configPatches": patches}
-	if len(on.labels) > 0 {
-		spec["workloadSelector"] = object{"labels": on.labels}
-	}
-	return o.resource(envoyFilterAPI, "EnvoyFilter", in.name, spec)
+	return o.resource(envoyFilterAPI, "EnvoyFilter", in.name, on.patching(patches))
 }
 
 // routerMatches find the router in each listener that gets the filter. A match can name only one port.

@@ -15,6 +15,9 @@ plain HTTP, and the proxy must originate TLS: --tls HOST adds the objects for th
 	for _, p := range providers {
 		addresses = append(addresses, "  "+o.howToCall(on, p))
 	}
+	if o.hasPools() {
+		addresses = append(addresses, "  "+o.howToCallPools(on))
+	}
 	if addresses != nil {
 		paragraphs = append(paragraphs, "To reach a provider:\n"+strings.Join(addresses, "\n"))
 	}
@@ -41,7 +44,8 @@ func (o *Istio) advise(m *Manifest, on proxies, providers []provider) {
 			m.note("an AWS signature covers the host, so an SDK that signs its calls needs the endpoint http://%s, with http://%s as its HTTP proxy", p.host, address)
 		}
 	}
-	if len(providers) == 0 {
+	o.notePools(m, on)
+	if len(providers) == 0 && !o.hasPools() {
 		m.note("the filter cannot see a call that the application sends over HTTPS. Unless the proxy already originates TLS, add --tls HOST")
 	}
 	if on.kind == sidecars && len(on.ports) == 0 {

@@ -1,5 +1,7 @@
 package manifest
 
+import "encoding/json"
+
 // proxyMemory fits a proxy with two workers: about 225 MiB, and 335 while the image changes. Istio requests 128.
 const proxyMemory = "384Mi"
 
@@ -20,10 +22,15 @@ const deploymentPatch = `spec:
 
 func (o *Istio) memoryName() string { return o.name() + "-memory" }
 
-// gatewayMemory patches the Deployment of each Gateway whose parametersRef names it.
+// gatewayMemory patches the Deployment of each Gateway whose parametersRef names it, with memory and any vendors' keys.
 func (o *Istio) gatewayMemory() object {
 	configMap := o.resource("v1", "ConfigMap", o.memoryName(), nil)
-	configMap["data"] = object{"deployment": deploymentPatch}
+	patch := deploymentPatch
+	if env := o.keyEnvironment(); env != nil {
+		list, _ := json.Marshal(env) // it holds only text, and JSON is YAML
+		patch += "          env: " + string(list) + "\n"
+	}
+	configMap["data"] = object{"deployment": patch}
 	return given(configMap)
 }
 

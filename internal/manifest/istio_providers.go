@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 )
@@ -62,7 +63,7 @@ func qualifiedName(p provider, namespace string) string {
 	return p.serviceName() + "." + namespace + ".svc"
 }
 
-func (o *Istio) objectName(p provider) string { return o.name() + "-" + p.host }
+func (o *Istio) objectName(p provider) string { return cmp.Or(p.account, o.name()+"-"+p.host) }
 
 func (o *Istio) networking(kind, name string, spec object) object {
 	return o.resource(istioNetworking+"/v1", kind, name, spec)
@@ -99,7 +100,11 @@ func (o *Istio) tlsOrigination(p provider) []object {
 	})
 	withoutAddress(entry)
 	// headerRemoval sets HTTP/1.1, so TLS must not offer HTTP/2 in a mesh that upgrades to it.
-	policy := object{"tls": originateTLS(p), "connectionPool": nest("http.h2UpgradePolicy", "DO_NOT_UPGRADE")}
+	connections := nest("http.h2UpgradePolicy", "DO_NOT_UPGRADE")
+	if p.account != "" {
+		connections["tcp"] = object{"connectTimeout": connectTimeout}
+	}
+	policy := object{"tls": originateTLS(p), "connectionPool": connections}
 	return []object{entry, o.networking("DestinationRule", name, object{
 		"host": p.tlsHost(), "exportTo": o.filterScope(), "trafficPolicy": policy,
 		"subsets": []object{{"name": tlsSubset, "trafficPolicy": object{"tls": originateTLS(p)}}},

@@ -36,6 +36,15 @@ func (p proxies) attachment() object {
 	return object{"targetRefs": p.refs}
 }
 
+// patching is the spec of an EnvoyFilter for these proxies.
+func (p proxies) patching(patches []object) object {
+	spec := object{"targetRefs": p.refs, "configPatches": patches}
+	if len(p.labels) > 0 {
+		spec["workloadSelector"] = object{"labels": p.labels}
+	}
+	return spec
+}
+
 // first returns the first reference to an object of a kind, or nil.
 func (p proxies) first(kind string) object {
 	for _, ref := range p.refs {

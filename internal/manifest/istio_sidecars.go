@@ -81,7 +81,7 @@ func (o *Istio) sidecarPorts(on proxies) (ports []int, err error) {
 		}
 		return nil, err
 	}
-	if len(o.TLSHosts) > 0 {
+	if len(o.TLSHosts) > 0 || o.hasPools() {
 		ports = append(ports, plainPort)
 	}
 	for _, text := range splitAll(o.Ports) {

@@ -10,18 +10,21 @@ import (
 func (o *Istio) waypointRoutes(on proxies, p provider) []object {
 	service := o.service(p)
 	addLabel(service, useWaypoint, on.waypoint()["name"])
-	// A sidecar goes round a waypoint, and would follow the next rule itself, uncounted.
-	refuseSidecars := object{
+	return []object{service, o.networking("VirtualService", o.objectName(p), object{
+		"hosts": []string{p.serviceName(), p.host}, "exportTo": []string{"."},
+		"http": []object{refuseSidecars(p), routeToProvider(p, object{})},
+	})}
+}
+
+// refuseSidecars is a first rule. A sidecar goes round a waypoint, and would follow the next one itself, uncounted.
+func refuseSidecars(p provider) object {
+	return object{
 		"match": []object{{"sourceLabels": object{tlsModeLabel: "istio"}, "authority": authorityIs(serviceSpellings(p))}},
 		"directResponse": object{
 			"status": http.StatusServiceUnavailable,
 			"body":   object{"string": "llmlimit runs on a waypoint, which a pod with a sidecar does not use\n"},
 		},
 	}
-	return []object{service, o.networking("VirtualService", o.objectName(p), object{
-		"hosts": []string{p.serviceName(), p.host}, "exportTo": []string{"."},
-		"http": []object{refuseSidecars, routeToProvider(p, object{})},
-	})}
 }
 
 // waypointFleet makes Istio send a waypoint the rate limit service's cluster. A waypoint

@@ -11,7 +11,10 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 )
 
-const gatewayAPI = "gateway.networking.k8s.io"
+const (
+	gatewayAPI    = "gateway.networking.k8s.io"
+	instanceLabel = "app.kubernetes.io/instance"
+)
 
 // Kubernetes is what the manifests for a cluster need.
 type Kubernetes struct {
@@ -23,6 +26,10 @@ type Kubernetes struct {
 	// SHA256 pins an image's manifest, or a URL's module.
 	SHA256     string
 	PullSecret string
+	// Secret holds the vendors' keys, each under the name of its environment variable.
+	Secret string
+	// Host is the name at which applications call pools on a gateway of the user's own.
+	Host string
 }
 
 // syntax is a kind of name that Kubernetes knows.
@@ -76,7 +83,7 @@ func (k *Kubernetes) check() (err error) {
 	if _, pinned, found := strings.Cut(k.Image, "@sha256:"); found && k.inRegistry() && k.SHA256 != "" && k.SHA256 != pinned {
 		err = errors.New("--sha256 differs from the digest in --image, so no proxy could fetch the module: leave it out")
 	}
-	return errors.Join(err,
+	return errors.Join(err, k.checkPoolFlags(),
 		dnsName.check(option, k.name()),
 		labelText.check(option, k.name()),
 		dnsLabel.checkIfGiven("--namespace", k.Namespace),
@@ -135,7 +142,7 @@ func moduleURL(image string) (string, error) {
 func (k *Kubernetes) resource(apiVersion, kind, name string, spec object) object {
 	return object{"apiVersion": apiVersion, "kind": kind, "spec": given(spec), "metadata": given(object{
 		"name": name, "namespace": k.Namespace,
-		"labels": object{"app.kubernetes.io/name": "llmlimit", "app.kubernetes.io/instance": k.name()},
+		"labels": object{"app.kubernetes.io/name": "llmlimit", instanceLabel: k.name()},
 	})}
 }
 

@@ -24,6 +24,9 @@ type Plugin struct {
 	FailClosed bool
 	// Install is the target's default if empty.
 	Install Install
+
+	// scope tells apart plugins of one name that can meet in a proxy.
+	scope string
 }
 
 // Install is a way to put the filter into a chain.
@@ -65,6 +68,9 @@ func (p Plugin) instances() ([]instance, error) {
 		if _, err := policy.ParseConfig([]byte(compactJSON(object{"name": p.Name}))); err != nil {
 			return nil, fmt.Errorf("--%w", err)
 		}
+	}
+	if err := p.addressPools(config); err != nil {
+		return nil, err
 	}
 	if p.Shadow {
 		config["shadow"] = true

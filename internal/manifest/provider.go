@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -14,11 +15,13 @@ import (
 type provider struct {
 	host string
 	port int
+	// account, if given, stands for host in our names, since a pool can have several accounts at one host.
+	account string
 }
 
 // tlsHost is a name of our own for the provider. Istio lets the oldest or nearest
 // object for a host hide the others, and a mesh has none for this one.
-func (p provider) tlsHost() string { return p.host + ".llmlimit.internal" }
+func (p provider) tlsHost() string { return cmp.Or(p.account, p.host) + ".llmlimit.internal" }
 
 // serviceName is the name that applications call, such as llmlimit-api-openai-com.
 // It does not follow --name, so that an egress gateway can know it.
@@ -74,5 +77,5 @@ func parseProvider(address string) (provider, error) {
 	if !strings.Contains(host, ".") || net.ParseIP(host) != nil {
 		return provider{}, fmt.Errorf("--tls %q must be a full host name, such as api.openai.com", host)
 	}
-	return provider{host, port}, nil
+	return provider{host: host, port: port}, nil
 }

@@ -3,7 +3,7 @@ package manifest
 import "github.com/llmlimit/llmlimit/internal/module"
 
 // logFields are the filter state that each LLM call leaves, under wasm.llmlimit_NAME.
-var logFields = []string{"tenant", "class", "reason", "wait_ms", "held_ms", "tokens"}
+var logFields = []string{"tenant", "class", "reason", "wait_ms", "held_ms", "tokens", "upstream"}
 
 func statsConfig() object {
 	var tags []object
