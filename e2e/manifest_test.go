@@ -19,9 +19,14 @@ import (
 )
 
 // printedBootstrap runs `llmlimit manifest envoy`, for free ports.
-func printedBootstrap(t *testing.T, config string, args ...string) (bootstrap rig.Object) {
+func printedBootstrap(t *testing.T, config string, args ...string) rig.Object {
 	t.Helper()
-	cmd := exec.Command(rig.Path("build", "llmlimit"), append([]string{"manifest", "envoy", "--listen=0", "--admin=0", "--config=-"}, args...)...)
+	return printedEnvoy(t, config, append([]string{"--listen=0", "--admin=0"}, args...)...)
+}
+
+func printedEnvoy(t *testing.T, config string, args ...string) (bootstrap rig.Object) {
+	t.Helper()
+	cmd := exec.Command(rig.Path("build", "llmlimit"), append([]string{"manifest", "envoy", "--config=-"}, args...)...)
 	var notes strings.Builder
 	cmd.Stdin, cmd.Stderr = strings.NewReader(config), &notes
 	out, err := cmd.Output()

@@ -36,9 +36,9 @@ func (o *EnvoyGateway) poolObjects() (resources []object, err error) {
 		if err != nil {
 			return nil, err
 		}
-		resources = append(resources, backend, o.accountRoute(a))
+		resources = append(resources, backend, o.accountRoute(a), o.trafficPolicy(a))
 	}
-	return append(resources, o.accountTimeouts(), o.noPoolFilter(), o.route(o.poolsName(), []string{o.Host, "*." + o.privateDomain()}, object{
+	return append(resources, o.noPoolFilter(), o.route(o.poolsName(), []string{o.Host, "*." + o.privateDomain()}, object{
 		"filters": []object{{"type": "ExtensionRef", "extensionRef": reference(envoyGatewayGroup, "HTTPRouteFilter", o.poolsName())}},
 	})), nil
 }
@@ -62,10 +62,8 @@ func (o *EnvoyGateway) backend(a account) (object, error) {
 	return o.resource(envoyGatewayAPI, "Backend", o.accountName(a), spec), nil
 }
 
-const componentLabel = "app.kubernetes.io/component"
-
 func (o *EnvoyGateway) accountRoute(a account) object {
-	route := o.route(o.accountName(a), []string{o.via(a.id)}, object{
+	return o.route(o.accountName(a), []string{o.via(a.id)}, object{
 		"matches":  []object{{"headers": []object{{"name": upstreamHeader, "value": a.name}}}},
 		"timeouts": object{"request": "0s"},
 		"filters": []object{
@@ -74,15 +72,13 @@ func (o *EnvoyGateway) accountRoute(a account) object {
 		},
 		"backendRefs": []object{reference(envoyGatewayGroup, "Backend", o.accountName(a))},
 	})
-	addLabel(route, componentLabel, "upstream")
-	return route
 }
 
-func (o *EnvoyGateway) accountTimeouts() object {
-	return o.resource(envoyGatewayAPI, "BackendTrafficPolicy", o.poolsName(), object{
-		"targetSelectors": []object{{"group": gatewayAPI, "kind": "HTTPRoute", "matchLabels": object{instanceLabel: o.name(), componentLabel: "upstream"}}},
-		"timeout":         nest("tcp.connectTimeout", connectTimeout),
-		"circuitBreaker":  object{"maxConnections": plenty, "maxPendingRequests": plenty, "maxParallelRequests": plenty},
+func (o *EnvoyGateway) trafficPolicy(a account) object {
+	return o.resource(envoyGatewayAPI, "BackendTrafficPolicy", o.accountName(a), object{
+		"targetRefs":     []object{reference(gatewayAPI, "HTTPRoute", o.accountName(a))},
+		"timeout":        nest("tcp.connectTimeout", connectTimeout),
+		"circuitBreaker": object{"maxConnections": plenty, "maxPendingRequests": plenty, "maxParallelRequests": plenty},
 	})
 }
 
@@ -96,6 +92,7 @@ func (o *EnvoyGateway) notePools(m *Manifest) {
 	if !o.hasPools() {
 		return
 	}
-	m.note("call the pools at %s. Envoy Gateway needs extensionApis.enableBackend, and a listener with no hostname", o.Host)
+	m.note("call the pools at %s. Envoy Gateway needs extensionApis.enableBackend, and a listener with no hostname that admits this namespace's routes: "+
+		"the catch-all route of one that shuts them out could get a vendor's key", o.Host)
 	o.noteSecret(m, "The EnvoyProxy "+o.name()+" gives them to the proxy, once the Gateway's spec.infrastructure.parametersRef names it")
 }

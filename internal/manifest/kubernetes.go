@@ -11,10 +11,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 )
 
-const (
-	gatewayAPI    = "gateway.networking.k8s.io"
-	instanceLabel = "app.kubernetes.io/instance"
-)
+const gatewayAPI = "gateway.networking.k8s.io"
 
 // Kubernetes is what the manifests for a cluster need.
 type Kubernetes struct {
@@ -142,7 +139,7 @@ func moduleURL(image string) (string, error) {
 func (k *Kubernetes) resource(apiVersion, kind, name string, spec object) object {
 	return object{"apiVersion": apiVersion, "kind": kind, "spec": given(spec), "metadata": given(object{
 		"name": name, "namespace": k.Namespace,
-		"labels": object{"app.kubernetes.io/name": "llmlimit", instanceLabel: k.name()},
+		"labels": object{"app.kubernetes.io/name": "llmlimit", "app.kubernetes.io/instance": k.name()},
 	})}
 }
 
