@@ -4,7 +4,7 @@
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 ENVOY_GATEWAY := github.com/envoyproxy/gateway@v1.9.1
-MESH_TOOLS := $(T)/kube/installed $(T)/debian/installed $(T)/gateway-crds/installed
+MESH_TOOLS := $(T)/kube/installed $(T)/debian/installed $(T)/gateway-crds/with-backends
 
 .PHONY: dist lint-workflows
 
@@ -37,8 +37,9 @@ endef
 APT = apt-get -qq -o Debug::NoLocking=1 -o APT::Sandbox::User=$$(id -un) -o Dir::State::Lists=$(@D)/lists -o Dir::Cache=$(@D)/cache
 
 # Envoy Gateway's chart has its own CRDs and the Gateway API's. Istio's come with istio.io/api, in e2e/go.mod.
-$(T)/gateway-crds/installed:
+$(T)/gateway-crds/with-backends:
 	rm -rf $(@D) && mkdir -p $(@D) && cd / && go mod download $(ENVOY_GATEWAY)
 	cd "$$(go env GOMODCACHE)/$(ENVOY_GATEWAY)/charts/gateway-helm/charts/crds/crds" && \
-		install -m 644 gatewayapi-crds.yaml generated/*_envoyextensionpolicies.yaml generated/*_envoyproxies.yaml $(@D)
+		install -m 644 gatewayapi-crds.yaml generated/*_envoyextensionpolicies.yaml generated/*_envoyproxies.yaml \
+			generated/*_backends.yaml generated/*_backendtrafficpolicies.yaml generated/*_httproutefilters.yaml $(@D)
 	touch $@

@@ -95,7 +95,7 @@ users: [{name: test, user: {token: %s}}], contexts: [{name: test, context: {clus
 }
 
 // usedKinds spares the API server the compiling of rules for kinds that no manifest has.
-const usedKinds = " WasmPlugin TrafficExtension EnvoyFilter ServiceEntry DestinationRule VirtualService Telemetry Gateway HTTPRoute EnvoyExtensionPolicy EnvoyProxy "
+const usedKinds = " WasmPlugin TrafficExtension EnvoyFilter ServiceEntry DestinationRule VirtualService Telemetry Gateway HTTPRoute EnvoyExtensionPolicy EnvoyProxy Backend BackendTrafficPolicy HTTPRouteFilter "
 
 func installCRDs() error {
 	istio, err := output(exec.Command("go", "list", "-m", "-f={{.Dir}}", "istio.io/api"), "")

@@ -80,7 +80,7 @@ func (p *proxy) chain(objects []gjson.Result) (chain []extension) {
 			var spec extensions.WasmPlugin
 			must(p.t, protojson.Unmarshal([]byte(o.Get("spec").Raw), &spec))
 			chain = append(chain, p.plugin(name+translated, spec.GetPriority().GetValue(), &extensions.WasmConfig{
-				Url: spec.Url, PluginConfig: spec.PluginConfig, PluginName: spec.PluginName, FailStrategy: spec.FailStrategy,
+				Url: spec.Url, PluginConfig: spec.PluginConfig, PluginName: spec.PluginName, VmConfig: spec.VmConfig, FailStrategy: spec.FailStrategy,
 			}))
 		case "TrafficExtension":
 			var spec extensions.TrafficExtension
@@ -101,6 +101,12 @@ func (p *proxy) chain(objects []gjson.Result) (chain []extension) {
 func (p *proxy) plugin(name string, priority int32, wasm *extensions.WasmConfig) extension {
 	configuration, err := protojson.Marshal(wasm.PluginConfig)
 	must(p.t, err)
+	hostKeys := []string{}
+	for _, variable := range wasm.GetVmConfig().GetEnv() {
+		if variable.ValueFrom == extensions.EnvValueSource_HOST {
+			hostKeys = append(hostKeys, variable.Name)
+		}
+	}
 	return extension{
 		name: name, priority: priority,
 		discovery: rig.Object{"type_urls": []string{extensionType + "wasm.v3.Wasm", extensionType + "rbac.v3.RBAC"}},
@@ -108,7 +114,7 @@ func (p *proxy) plugin(name string, priority int32, wasm *extensions.WasmConfig)
 			"name": name, "root_id": wasm.PluginName,
 			"failure_policy": strings.Replace(wasm.FailStrategy.String(), "CLOSE", "CLOSED", 1),
 			"configuration":  rig.Object{"@type": "type.googleapis.com/google.protobuf.StringValue", "value": string(configuration)},
-			"vm_config":      rig.Object{"runtime": "envoy.wasm.runtime.v8", "code": p.fetch(wasm.Url)},
+			"vm_config":      rig.Object{"runtime": "envoy.wasm.runtime.v8", "code": p.fetch(wasm.Url), "environment_variables": rig.Object{"host_env_keys": hostKeys}},
 		}}),
 	}
 }

@@ -37,6 +37,10 @@ const watchedConfig = `
 provider: openai
 tenant: header:x-team
 fleet: {cluster: ratelimit}
+pools:
+  - name: pooled
+    match: {model: pooled}
+    upstreams: [{name: east, url: UPSTREAM/v1}, {name: west, url: UPSTREAM/v1}]
 prices: {"*": {input: 2.5, output: 10}}
 limits:
   - {name: per-team, rpm: 1M, tpm: 1B, scope: proxy}
@@ -56,7 +60,7 @@ func watchedCalls(round int) []rig.Request {
 	}
 	return []rig.Request{
 		chat("search", "gpt-4o"), chat("search", "forbidden"), chat("search", "scarce"), chat("search", "scarce"),
-		refused(provider.Quota), refused(provider.Overload),
+		refused(provider.Quota), refused(provider.Overload), chat("search", "pooled"),
 	}
 }
 
@@ -78,18 +82,18 @@ func startService(t *testing.T) (address string) {
 }
 
 // startWatchedEnvoy runs what `manifest envoy` prints, and returns its admin address too.
-func startWatchedEnvoy(t *testing.T, places []string) (envoy *rig.Envoy, admin string) {
+func startWatchedEnvoy(t *testing.T, config string, places []string) (envoy *rig.Envoy, admin string) {
 	port, err := rig.FreePort()
 	must(t, err)
 	admin = rig.Loopback(port)
-	bootstrap := fromYAML(t, manifest(t, watchedConfig, append([]string{"envoy", "--admin", admin}, places...)...)).Value().(rig.Object)
+	bootstrap := fromYAML(t, manifest(t, config, append([]string{"envoy", "--admin", admin}, places...)...)).Value().(rig.Object)
 	bootstrap["stats_flush_interval"] = "0.25s" // histograms show only after a flush
 	return startEnvoy(t, rig.Newest(), bootstrap), admin
 }
 
-func startWatchedServe(t *testing.T, places []string) (address string) {
-	config := write(t, filepath.Join(t.TempDir(), "limits.yaml"), watchedConfig)
-	return startServe(t, llmlimit(append([]string{"serve", "--workers=1", "--config", config}, places...)...))
+func startWatchedServe(t *testing.T, config string, places []string) (address string) {
+	file := write(t, filepath.Join(t.TempDir(), "limits.yaml"), config)
+	return startServe(t, llmlimit(append([]string{"serve", "--workers=1", "--config", file}, places...)...))
 }
 
 type prometheus string
@@ -147,8 +151,9 @@ func TestPrometheus(t *testing.T) {
 	// It serves any model, as some gateways do, which is the worst case for labels.
 	upstream := startUpstream(t, provider.New(provider.Config{Limits: provider.Limits{RPM: 1e9, TPM: 1e12}})).URL
 	places := []string{"--listen=0", "--upstream", upstream, "--ratelimit", startService(t)}
-	envoy, admin := startWatchedEnvoy(t, places)
-	serve := startWatchedServe(t, places)
+	config := strings.ReplaceAll(watchedConfig, "UPSTREAM", upstream)
+	envoy, admin := startWatchedEnvoy(t, config, places)
+	serve := startWatchedServe(t, config, places)
 	p := startPrometheus(t, admin, serve)
 	clients := []*rig.Client{clientOf(t, envoy, "llm"), rig.NewClient(t, "http://"+serve)}
 
@@ -206,6 +211,7 @@ func checkAccessLog(t *testing.T, envoy *rig.Envoy) {
 		`#(tenant=="search")#|#(class=="quota")#|#(reason=="shut:rpm")#|#(status==429)`,
 		`#(tenant=="search")#|#(tokens>16)#|#(held_ms>0)#|#(status==200)`,
 		`#(tenant=="batch")#|#(class=="overload")#|#(wait_ms>0)`,
+		`#(upstream=="east")#|#(status==200)`,
 	} {
 		found := rig.Await(func() bool {
 			entries := slices.DeleteFunc(strings.Split(envoy.Log(), "\n"), func(line string) bool { return !gjson.Valid(line) })
