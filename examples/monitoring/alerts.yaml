@@ -28,6 +28,16 @@ groups:
         annotations:
           summary: "{{ $labels.provider }} is overloaded, and {{ $value | humanizePercentage }} of calls to it are refused."
 
+      # A failed upstream gets few calls, so its share of failures tells more than their number.
+      - alert: LlmlimitUpstreamFailing
+        expr: |
+          sum by (job, namespace, upstream) (rate(llmlimit_upstream_calls_total{outcome=~"error|refused_upstream"}[5m]))
+            / sum by (job, namespace, upstream) (rate(llmlimit_upstream_calls_total{outcome=~"ok|error|refused_upstream"}[5m])) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The upstream {{ $labels.upstream }} refuses or fails {{ $value | humanizePercentage }} of its calls."
+
       - alert: LlmlimitFilterErrors
         expr: sum by (job, namespace, kind) (increase(llmlimit_errors_total[10m])) > 0
         labels: {severity: warning}

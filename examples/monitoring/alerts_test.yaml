@@ -41,6 +41,23 @@ tests:
           - exp_labels: {severity: warning, provider: anthropic}
             exp_annotations: {summary: "anthropic is overloaded, and 20% of calls to it are refused."}
 
+  - name: an upstream that fails its few test calls fires, and one that spills over or recovers does not
+    interval: 1m
+    input_series:
+      - {series: 'llmlimit_upstream_calls_total{upstream="dark", outcome="ok"}', values: 500x30}
+      - {series: 'llmlimit_upstream_calls_total{upstream="dark", outcome="error"}', values: 0+15x30}
+      - {series: 'llmlimit_upstream_calls_total{upstream="full", outcome="ok"}', values: 0+600x30}
+      - {series: 'llmlimit_upstream_calls_total{upstream="full", outcome="refused_upstream"}', values: 0+60x30}
+      - {series: 'llmlimit_upstream_calls_total{upstream="back", outcome="ok"}', values: 0x5 600+600x24}
+      - {series: 'llmlimit_upstream_calls_total{upstream="back", outcome="error"}', values: 0+15x5 75x24}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: LlmlimitUpstreamFailing}
+      - eval_time: 15m
+        alertname: LlmlimitUpstreamFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, upstream: dark}
+            exp_annotations: {summary: The upstream dark refuses or fails 100% of its calls.}
+
   - name: one error fires, and then clears
     interval: 1m
     input_series:
