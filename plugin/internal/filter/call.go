@@ -57,7 +57,11 @@ func (p *plugin) begin(s *stream) *call {
 	}
 	c := p.idle[len(p.idle)-1]
 	c.request.Open(p.worker, s.id, c, c)
-	if p.engine.Begin(&c.facts, c.request.Headers) == nil || c.otherProtocol() || c.preflight() {
+	provider := p.engine.Begin(&c.facts, c.request.Headers)
+	if p.pools != nil {
+		c.removeOurHeaders()
+	}
+	if provider == nil || c.otherProtocol() || c.preflight() {
 		s.unknownPathOwner = c.facts.UnknownPathOwner
 		return nil
 	}

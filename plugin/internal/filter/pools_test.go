@@ -102,6 +102,8 @@ func TestACallThatNoPoolTakesKeepsItsWayButNotATeamKey(t *testing.T) {
 				expectIntact(t, c, r, 0, 110*time.Millisecond)
 				expectHeaders(t, sentHeaders(c), ":authority", "api.openai.com", "authorization", want, "x-llmlimit-upstream", "")
 			}
+			other := h.Do(post("https://shop.example/cart", key, "{}", "x-llmlimit-upstream", "east"), nil)
+			expectHeaders(t, sentHeaders(other), "authorization", want, "x-llmlimit-upstream", "")
 		}
 	})
 }

@@ -51,16 +51,20 @@ func (c *call) routed() bool { return c.facts.Upstream != nil }
 func (c *call) findPools() bool {
 	r := &c.routing
 	r.fitting = pool.Fitting(r.fitting, c.plugin.config.Pools, &c.facts)
-	if _, forged := c.request.Headers.Lookup(upstreamHeader); forged {
-		c.request.RemoveHeader(upstreamHeader)
-	}
-	if c.facts.Team() != "" { // it is of use to nobody further on
-		c.removeCredentials()
-	}
 	if c.facts.OnlyForPools() {
 		c.status = confirmed
 	}
 	return len(r.fitting) > 0
+}
+
+// removeOurHeaders is for every request, LLM call or not. A team's key is of use to nobody further on.
+func (c *call) removeOurHeaders() {
+	if _, forged := c.request.Headers.Lookup(upstreamHeader); forged {
+		c.request.RemoveHeader(upstreamHeader)
+	}
+	if c.facts.Team() != "" {
+		c.removeCredentials()
+	}
 }
 
 func (c *call) removeCredentials() {
