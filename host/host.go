@@ -63,14 +63,15 @@ func (h *Host) Reload(plugin string) error {
 	if err != nil {
 		return err
 	}
+	next := blueprint{configurations: configurations, pools: pools{env: h.process.config.Env}}
 	if h.main != nil {
-		trial, err := h.main.newChain(configurations)
+		trial, err := h.main.newChain(next)
 		if err != nil {
 			return err
 		}
 		trial.close()
 	}
-	return loadAll(h.threads(), configurations)
+	return loadAll(h.threads(), next)
 }
 
 func (h *Host) threads() []*worker {

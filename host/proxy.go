@@ -20,7 +20,11 @@ import (
 // ProxyConfig describes a Proxy.
 type ProxyConfig struct {
 	// Upstream is an http or https URL. Its path goes in front of each request's.
+	// It takes the calls that no pool does. With pools it may be empty, and those calls get 404.
 	Upstream string
+	// Getenv, such as os.Getenv, is asked at each load for the variables that pools name in key_env.
+	// The module gets no others. The default has none.
+	Getenv func(name string) string
 	// TLS is for an https upstream. The default trusts the system's roots.
 	TLS *tls.Config
 	// RateLimit is the HOST:PORT of the gRPC rate limit service for a fleet section.
@@ -42,20 +46,24 @@ type ProxyConfig struct {
 // Proxy is a reverse proxy that runs the filter as the Flag install does, on the
 // real clock. Bodies stream both ways, at the pace of the slower side.
 //
+// A call that a pool takes goes to its upstream's URL, and never to a host that a
+// client names. If the filter asks for a failover, the proxy sends the call through it
+// again, within [MaxFailovers] and [MaxFailoverBody].
+//
 // If a VM dies, its streams go on without the filter, and so do new ones on its
 // worker until a second after it was built. Then it is rebuilt.
 type Proxy struct {
-	upstream *url.URL
-	basePath string
-	// upgrades is apart because an upgrade cannot travel over HTTP/2.
-	transport, upgrades *http.Transport
-	service             *remoteService // nil without ProxyConfig.RateLimit
-	threads             []*thread
-	process             *process
-	reloading           sync.Mutex
-	metricsPath         string
-	turn                atomic.Uint64
-	log                 func(Log)
+	upstream    *url.URL // its host is noAuthority if there is none
+	basePath    string
+	getenv      func(name string) string
+	transports  transports
+	service     *remoteService // nil without ProxyConfig.RateLimit
+	threads     []*thread
+	process     *process
+	reloading   sync.Mutex
+	metricsPath string
+	turn        atomic.Uint64
+	log         func(Log)
 }
 
 // NewProxy loads the module and starts its VMs. It opens no connection.
@@ -76,7 +84,7 @@ func NewProxy(ctx context.Context, c ProxyConfig) (*Proxy, error) {
 	}
 	p := &Proxy{
 		upstream: upstream, basePath: strings.TrimRight(upstream.EscapedPath(), "/"),
-		transport: newTransport(c.TLS, true), upgrades: newTransport(c.TLS, false), log: c.OnLog,
+		getenv: c.Getenv, transports: newTransports(c.TLS), log: c.OnLog,
 		process: shared, metricsPath: c.MetricsPath,
 	}
 	if p.log == nil {
@@ -104,37 +112,23 @@ func firstLine(err error) string {
 	return line
 }
 
+var errUpstreamURL = errors.New("the upstream must be a URL with http:// or https:// and a host, such as https://api.openai.com")
+
 // parseUpstream never quotes the URL, which may hold a credential.
 func parseUpstream(text string) (*url.URL, error) {
+	if text == "" {
+		return &url.URL{Scheme: "http", Host: noAuthority}, nil
+	}
 	u, err := url.Parse(strings.TrimSpace(text))
 	switch {
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		return nil, errors.New("the upstream must be a URL with http:// or https:// and a host, such as https://api.openai.com")
+		return nil, errUpstreamURL
 	case u.User != nil:
 		return nil, errors.New("the upstream's URL must not hold a user or password: clients send their own credentials")
 	case u.RawQuery != "" || u.Fragment != "":
 		return nil, errors.New("the upstream's URL must not have a query or a fragment: clients send their own query")
 	}
 	return u, nil
-}
-
-// newTransport has no timeout for a response, since a model may think for many minutes.
-func newTransport(config *tls.Config, http2 bool) *http.Transport {
-	const connectTimeout, idleConnections = 10 * time.Second, 1024
-	var protocols http.Protocols
-	protocols.SetHTTP1(true)
-	protocols.SetHTTP2(http2)
-	return &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
-		TLSClientConfig:     config.Clone(),
-		TLSHandshakeTimeout: connectTimeout,
-		Protocols:           &protocols,
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: time.Minute},
-		DisableCompression:  true,
-		MaxIdleConnsPerHost: idleConnections,
-		IdleConnTimeout:     50 * time.Second, // under the minute at which many load balancers close
-	}
 }
 
 // Serve answers HTTP/1 and unencrypted HTTP/2 on l until ctx ends. Then it takes no more calls, has the filter answer
@@ -185,8 +179,7 @@ func (p *Proxy) Close() {
 	for _, t := range p.threads {
 		t.do(t.worker.close)
 	}
-	p.transport.CloseIdleConnections()
-	p.upgrades.CloseIdleConnections()
+	p.transports.closeIdle()
 	if p.service != nil {
 		p.service.transport.CloseIdleConnections()
 	}

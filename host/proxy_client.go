@@ -16,8 +16,11 @@ type exchange struct {
 	proxy   *Proxy
 	thread  *thread
 	ctx     context.Context
-	stream  *Stream
+	http2   bool
 	changed sync.Cond
+
+	stream   *Stream // a failover replaces it
+	original original
 
 	toClient   pipe
 	toUpstream *pipe              // the present attempt's
@@ -40,17 +43,15 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	x := &exchange{proxy: p, thread: p.threads[p.turn.Add(1)%uint64(len(p.threads))], ctx: ctx}
+	x := &exchange{proxy: p, thread: p.threads[p.turn.Add(1)%uint64(len(p.threads))], ctx: ctx, http2: r.ProtoMajor == 2}
 	x.changed.L, x.toClient.changed = &x.thread.mu, &x.changed
-	x.stream = x.thread.worker.open(StreamConfig{Client: x.toClient.put, Upstream: x.forward, HTTP2: r.ProtoMajor == 2})
-	x.stream.client.onDrained = x.changed.Broadcast
 
 	control := http.NewResponseController(w)
 	_ = control.EnableFullDuplex() // HTTP/2 always is
 	bodiless := r.ContentLength == 0 && len(r.Trailer) == 0
 	x.uploaded.Store(bodiless)
 	first := Frame{Headers: p.requestHeaders(r), End: bodiless}
-	x.thread.do(func() { x.stream.Send(first) })
+	x.thread.do(func() { x.begin(first) })
 	var uploading sync.WaitGroup
 	if !bodiless {
 		uploading.Go(func() { x.upload(r, control) })
@@ -80,15 +81,29 @@ func (x *exchange) leave() {
 // in the stream and in the pipe beyond it. It reports whether one is wanted.
 func (x *exchange) feed(in *inlet, f Frame, beyond func() *pipe) bool {
 	x.thread.do(func() { in.send(f) })
-	if f.End || f.Reset {
-		return false
-	}
+	return !f.End && !f.Reset && x.awaitRoom(in, beyond)
+}
+
+func (x *exchange) awaitRoom(in *inlet, beyond func() *pipe) bool {
 	x.thread.mu.Lock()
 	defer x.thread.mu.Unlock()
 	for in.open() && (len(in.waiting) > 0 || beyond().full()) {
 		x.changed.Wait()
 	}
 	return in.open()
+}
+
+// feedRequest is feed for whichever stream has the request by now.
+func (x *exchange) feedRequest(f Frame) {
+	var in *inlet
+	x.thread.do(func() {
+		x.original.add(f)
+		in = &x.stream.client
+		in.send(f)
+	})
+	if !f.End && !f.Reset {
+		x.awaitRoom(in, func() *pipe { return x.toUpstream })
+	}
 }
 
 // Many clients send the whole request before they read, and would see a broken
@@ -105,7 +120,7 @@ func (x *exchange) upload(r *http.Request, control *http.ResponseController) {
 		if f.Reset {
 			x.leave()
 		}
-		x.feed(&x.stream.client, f, func() *pipe { return x.toUpstream })
+		x.feedRequest(f)
 		until := x.drainUntil.Load()
 		if until == nil || f.End {
 			return true

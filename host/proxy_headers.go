@@ -79,6 +79,7 @@ func (p *Proxy) requestHeaders(r *http.Request) Headers {
 	h = announceTrailers(appendHeaders(h, r.Header), r.Trailer)
 	// As Envoy does for an outside client: only the filter may ask for retries.
 	h = withoutRetryHeaders(h)
+	h.remove(upstreamHeader)
 	if slices.Contains(tokens(r.Header, "Te"), "trailers") {
 		h = append(h, [2]string{"te", "trailers"})
 	}

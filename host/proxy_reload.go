@@ -1,6 +1,9 @@
 package host
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 // Reload gives new calls to new VMs with another configuration, over the same counts
 // and metrics. Calls in flight finish on the old VMs. After an error the old
@@ -8,10 +11,18 @@ import "errors"
 func (p *Proxy) Reload(plugin string) error {
 	p.reloading.Lock()
 	defer p.reloading.Unlock()
+	found, err := readPools(plugin, p.getenv)
+	if err != nil {
+		return err
+	}
+	if len(found.upstreams) == 0 && p.upstream.Host == noAuthority {
+		return fmt.Errorf("the configuration has no pools, so %w", errUpstreamURL)
+	}
+	next := blueprint{configurations: [][]byte{[]byte(plugin)}, pools: found}
 	chains := make([]*chain, len(p.threads))
 	for i, t := range p.threads {
 		err := errors.New("internal error while starting a VM") // unless do returns as it should
-		t.do(func() { chains[i], err = t.worker.newChain([][]byte{[]byte(plugin)}) })
+		t.do(func() { chains[i], err = t.worker.newChain(next) })
 		if err != nil {
 			for j, started := range chains[:i] {
 				p.threads[j].do(started.close)

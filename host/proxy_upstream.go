@@ -19,23 +19,43 @@ func (x *exchange) forward(a *Attempt, f Frame) {
 		x.endAttempt()
 		x.toUpstream.shut()
 	case f.Headers != nil:
-		var ctx context.Context
-		ctx, x.endAttempt = context.WithCancel(x.ctx)
-		x.toUpstream = &pipe{changed: &x.changed}
-		a.inlet.onDrained = x.changed.Broadcast
-		var body *pipe
-		if !f.End {
-			body = x.toUpstream
-		}
-		go x.attempt(a, x.proxy.outgoing(f.Headers, body).WithContext(ctx))
+		x.startAttempt(a, f)
 	default:
 		x.toUpstream.put(f)
 	}
 }
 
-// outgoing always addresses the upstream, whatever a filter has made of :authority.
-func (p *Proxy) outgoing(h Headers, body *pipe) *http.Request {
-	r := &http.Request{Method: h.Get(":method"), URL: p.target(h.Get(":path")), Host: h.Get(":authority"), Header: http.Header{}}
+func (x *exchange) startAttempt(a *Attempt, f Frame) {
+	var ctx context.Context
+	ctx, x.endAttempt = context.WithCancel(x.ctx)
+	x.toUpstream = &pipe{changed: &x.changed}
+	a.inlet.onDrained = x.changed.Broadcast
+	to, refusal := x.destination(f.Headers)
+	if refusal != nil {
+		stream := x.stream
+		x.thread.loop.post(taskFunc(func() { stream.reply(refusal) }))
+		return
+	}
+	var body *pipe
+	if !f.End {
+		body = x.toUpstream
+	}
+	r := outgoing(to, f.Headers, body)
+	if f.Headers.Get(upstreamHeader) == "" {
+		x.original.forget() // only a pool fails over
+	} else {
+		r.Host = to.authority // the filter's may be a name for Envoy's routes
+	}
+	r.Header.Del(upstreamHeader)
+	if x.original.tries > 0 {
+		r.Header.Del(attemptHeader)
+	}
+	go x.attempt(a, to, r.WithContext(ctx))
+}
+
+// outgoing always addresses the destination, whatever a filter has made of :authority.
+func outgoing(to destination, h Headers, body *pipe) *http.Request {
+	r := &http.Request{Method: h.Get(":method"), URL: to.target(h.Get(":path")), Host: h.Get(":authority"), Header: http.Header{}}
 	copyHeaders(r.Header, "", h)
 	suppress(r.Header, "User-Agent")
 	if body != nil {
@@ -50,9 +70,9 @@ func (p *Proxy) outgoing(h Headers, body *pipe) *http.Request {
 }
 
 // target keeps a path's exact spelling, which a signature may cover.
-func (p *Proxy) target(pathAndQuery string) *url.URL {
+func (d destination) target(pathAndQuery string) *url.URL {
 	path, query, asked := strings.Cut(pathAndQuery, "?")
-	u := &url.URL{Scheme: p.upstream.Scheme, Host: p.upstream.Host, RawPath: path, RawQuery: query, ForceQuery: asked}
+	u := &url.URL{Scheme: d.scheme, Host: d.authority, RawPath: path, RawQuery: query, ForceQuery: asked}
 	u.Path, _ = url.PathUnescape(path)
 	if u.EscapedPath() != path && !strings.HasPrefix(path, "//") {
 		u.Opaque = path
@@ -61,18 +81,15 @@ func (p *Proxy) target(pathAndQuery string) *url.URL {
 }
 
 // attempt makes one call upstream, and feeds its response to the stream.
-func (x *exchange) attempt(a *Attempt, r *http.Request) {
+func (x *exchange) attempt(a *Attempt, to destination, r *http.Request) {
 	send := func(f Frame) bool { return x.feed(&a.inlet, f, func() *pipe { return &x.toClient }) }
 	if r.Body != nil { // or net/http could wait for ever on a request that is never finished
 		defer func() { _ = r.Body.Close() }()
 	}
-	transport, upgrading := x.proxy.transport, r.Header.Get("Upgrade") != ""
-	if upgrading {
-		transport = x.proxy.upgrades
-	}
-	response, err := transport.RoundTrip(r)
+	upgrading := r.Header.Get("Upgrade") != ""
+	response, err := x.proxy.transports.choose(to, upgrading).RoundTrip(r)
 	if err != nil {
-		x.failed(r.Context(), a, err)
+		x.failed(r.Context(), a, to, err)
 		return
 	}
 	defer func() { _ = response.Body.Close() }()
@@ -92,22 +109,22 @@ func (x *exchange) attempt(a *Attempt, r *http.Request) {
 			return false // the client has gone, or the router has given the attempt up
 		}
 		if f.Reset {
-			x.proxy.log(Log{Warn, x.proxy.upstream.Host + " broke off a response"})
+			x.proxy.log(Log{Warn, to.authority + " broke off a response"})
 		}
 		return send(f)
 	})
 }
 
-func (x *exchange) failed(ctx context.Context, a *Attempt, err error) {
+func (x *exchange) failed(ctx context.Context, a *Attempt, to destination, err error) {
 	x.thread.do(func() {
 		if ctx.Err() != nil {
 			return // the client has gone, or the router has given the attempt up
 		}
 		a.unreachable = whyUnreachable(err)
 		if a.unreachable != "" {
-			x.proxy.log(Log{Warn, "cannot reach " + x.proxy.upstream.Host + ": " + a.unreachable})
+			x.proxy.log(Log{Warn, "cannot reach " + to.authority + ": " + a.unreachable})
 		} else {
-			x.proxy.log(Log{Warn, x.proxy.upstream.Host + " closed the connection, or did not answer in HTTP"})
+			x.proxy.log(Log{Warn, to.authority + " closed the connection, or did not answer in HTTP"})
 		}
 		a.Send(Frame{Reset: true})
 	})

@@ -1,5 +1,7 @@
 package host
 
+import "slices"
+
 // Frame is a part of a request or a response.
 //
 // One that is sent to the host may have several parts, which arrive in the
@@ -90,6 +92,11 @@ func (s *Stream) begin() {
 		place := len(s.filters)
 		s.filters = append(s.filters, filter{scope: scope{plugin: p, filter: &s.room[place]}, stream: s, vm: p.vm, place: place})
 	}
+}
+
+// unchecked reports whether a dead VM has left the stream without its filter.
+func (s *Stream) unchecked() bool {
+	return slices.ContainsFunc(s.chain.plugins, func(p *plugin) bool { return p.vm.failure != nil })
 }
 
 // enter and leave surround a filter's callback. Envoy keeps back a local reply

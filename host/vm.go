@@ -53,6 +53,7 @@ type scope struct {
 type vm struct {
 	context.Context
 	worker   *worker
+	env      map[string]string
 	instance api.Module
 	memory   api.Memory
 	exports  [exportCount]api.Function
@@ -78,8 +79,8 @@ type vm struct {
 	unfinished         [3][]byte         // by file descriptor, a line still without its end
 }
 
-func newVM(w *worker) (*vm, error) {
-	v := &vm{Context: context.Background(), worker: w, scopes: map[uint32]*scope{}, names: map[string]string{}}
+func newVM(w *worker, env map[string]string) (*vm, error) {
+	v := &vm{Context: context.Background(), worker: w, env: env, scopes: map[uint32]*scope{}, names: map[string]string{}}
 	e := w.process.engine
 	ctx := experimental.WithMemoryAllocator(v, reusedMemory)
 	var err error

@@ -53,7 +53,7 @@ func noStrings(v *vm, args []uint64) status {
 }
 
 func environSizes(v *vm, args []uint64) status {
-	env, size := v.worker.process.config.Env, 0
+	env, size := v.env, 0
 	for name, value := range env {
 		size += len(name) + len("=") + len(value) + len("\x00")
 	}
@@ -64,7 +64,7 @@ func environSizes(v *vm, args []uint64) status {
 }
 
 func environGet(v *vm, args []uint64) status {
-	env, pointerAt, textAt := v.worker.process.config.Env, args[0], uint32(args[1])
+	env, pointerAt, textAt := v.env, args[0], uint32(args[1])
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		text := name + "=" + env[name] + "\x00"
 		if v.putWord(pointerAt, textAt) != ok || !v.memory.WriteString(textAt, text) {

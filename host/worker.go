@@ -43,13 +43,19 @@ func newWorker(p *process, l *loop, c clock, source rand.Source) *worker {
 	return &worker{process: p, loop: l, clock: c, random: rand.New(source)}
 }
 
+// blueprint is all that a chain is built from.
+type blueprint struct {
+	configurations [][]byte
+	pools          // only a Proxy's has upstreams
+}
+
 // chain is a worker's filters under one configuration, the client's end first.
 type chain struct {
-	worker         *worker
-	configurations [][]byte
-	plugins        []*plugin
-	built          time.Duration
-	streams        int
+	blueprint
+	worker  *worker
+	plugins []*plugin
+	built   time.Duration
+	streams int
 }
 
 // plugin is a root context.
@@ -62,10 +68,10 @@ type plugin struct {
 }
 
 // loadAll gives every worker a new chain, or none of them.
-func loadAll(workers []*worker, configurations [][]byte) error {
+func loadAll(workers []*worker, b blueprint) error {
 	var chains []*chain
 	for _, w := range workers {
-		c, err := w.newChain(configurations)
+		c, err := w.newChain(b)
 		if err != nil {
 			for _, c := range chains {
 				c.close()
@@ -80,11 +86,11 @@ func loadAll(workers []*worker, configurations [][]byte) error {
 	return nil
 }
 
-func (w *worker) newChain(configurations [][]byte) (*chain, error) {
+func (w *worker) newChain(b blueprint) (*chain, error) {
 	w.loading = true
 	defer func() { w.loading = false }()
-	c := &chain{worker: w, configurations: configurations, built: w.clock.elapsed()}
-	for _, configuration := range configurations {
+	c := &chain{worker: w, blueprint: b, built: w.clock.elapsed()}
+	for _, configuration := range b.configurations {
 		if err := c.addPlugin(configuration); err != nil {
 			c.close()
 			return nil, err
@@ -97,7 +103,7 @@ func (c *chain) addPlugin(configuration []byte) (err error) {
 	p := &plugin{}
 	if len(c.plugins) > 0 && c.worker.process.config.Install == PairInOneVM {
 		p.vm = c.plugins[0].vm
-	} else if p.vm, err = newVM(c.worker); p.vm == nil {
+	} else if p.vm, err = newVM(c.worker, c.env); p.vm == nil {
 		return err
 	}
 	p.plugin, p.ticker = p, c.worker.clock.newTimer(p.tick)
@@ -164,14 +170,17 @@ func (w *worker) drain() {
 	}
 }
 
+// current returns the chain that takes new streams.
+func (w *worker) current() *chain { return w.chains[len(w.chains)-1] }
+
 const reloadBackOff = time.Second
 
 // chainForStream rebuilds a chain with a dead VM, if the policy says to.
 func (w *worker) chainForStream() *chain {
-	c := w.chains[len(w.chains)-1]
+	c := w.current()
 	dead := slices.ContainsFunc(c.plugins, func(p *plugin) bool { return p.vm.failure != nil })
 	if dead && w.process.config.OnFailure == FailReload && !w.closed && w.clock.elapsed()-c.built >= reloadBackOff {
-		rebuilt, err := w.newChain(c.configurations)
+		rebuilt, err := w.newChain(c.blueprint)
 		if err != nil {
 			c.built = w.clock.elapsed()
 			w.process.onFailure(err)
