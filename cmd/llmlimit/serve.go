@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"net"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 	"syscall"
@@ -17,6 +19,7 @@ import (
 	"github.com/llmlimit/llmlimit/host"
 	"github.com/llmlimit/llmlimit/internal/provider"
 	"github.com/llmlimit/llmlimit/internal/setup"
+	"github.com/llmlimit/llmlimit/policy"
 )
 
 type serveOptions struct {
@@ -24,6 +27,7 @@ type serveOptions struct {
 	listen, metrics, upstream, rateLimit string
 	workers                              int
 	grace                                time.Duration
+	simulated                            bool // upstream is the simulated provider
 }
 
 func newServeCommand() *cobra.Command {
@@ -31,22 +35,26 @@ func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the filter as a reverse proxy, without Envoy",
-		Long: `Runs the module that Envoy would run, on wazero, in front of one upstream. Give
-clients its address in place of the provider's. A path in the upstream's URL goes
-in front of each request's path.
+		Long: `Runs the module that Envoy would run, on wazero, in front of one upstream or of the
+configuration's pools. Give clients its address in place of the provider's. A path
+in the upstream's URL goes in front of each request's path.
+
+Pools read their vendor keys from this process's environment. A call that no pool
+takes goes to --upstream, or else gets 404.
 
 It reloads the configuration and the policy when their files change, or on SIGHUP,
 and keeps its counts. Prometheus metrics are at /metrics.
 
-With no --upstream it runs in front of a simulated provider, to try things out.`,
+With no --upstream and no pools it runs in front of a simulated provider, to try things out.`,
 		Example: `  llmlimit serve
-  llmlimit serve --upstream https://api.openai.com --config limits.yaml`,
+  llmlimit serve --upstream https://api.openai.com --config limits.yaml
+  llmlimit serve --config pools.yaml`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.serve(cmd) },
 	}
 	o.addFlags(cmd)
 	cmd.Flags().StringVar(&o.listen, "listen", "127.0.0.1:10000", "`ADDR` to listen on, for plain HTTP/1 and HTTP/2")
-	cmd.Flags().StringVar(&o.upstream, "upstream", "", "the provider's `URL` (default: a simulated provider)")
+	cmd.Flags().StringVar(&o.upstream, "upstream", "", "the provider's `URL` (default: only the pools, or else a simulated provider)")
 	cmd.Flags().StringVar(&o.metrics, "metrics", "", "serve /metrics at `ADDR` only, out of the clients' reach")
 	cmd.Flags().StringVar(&o.rateLimit, "ratelimit", "", "`HOST:PORT` of the gRPC rate limit service, if the configuration has fleet")
 	cmd.Flags().IntVar(&o.workers, "workers", 0, "how many VMs to run (default: one for each CPU)")
@@ -77,6 +85,15 @@ Give your SDK http://%[1]s in place of the provider's address, or try:
 
 `
 
+const poolsHelp = `
+Give your SDK http://%[1]s in place of the provider's address, and a team key, or try:
+
+  curl -i http://%[1]s/v1/chat/completions -H "authorization: Bearer $TEAM_KEY" \
+    -H 'content-type: application/json' \
+    -d '{"model":"MODEL","messages":[{"role":"user","content":"Hello"}]}'
+
+`
+
 func (o *serveOptions) serve(cmd *cobra.Command) error {
 	watcher := setup.Watch(o.Sources)
 	loaded, err := o.load(cmd)
@@ -99,10 +116,16 @@ func (o *serveOptions) serve(cmd *cobra.Command) error {
 		defer func() { _ = metricsListener.Close() }()
 		sharedPath = ""
 	}
-	help := upstreamHelp
 	// Not by its value: an unset shell variable must not send real clients to the simulation.
-	if !cmd.Flags().Changed("upstream") {
-		help = simulatedHelp
+	given, pools := cmd.Flags().Changed("upstream"), loaded.Config.Pools
+	help := upstreamHelp
+	switch {
+	case given && o.upstream == "":
+		return errors.New("the upstream must be a URL with http:// or https:// and a host, but --upstream is empty")
+	case len(pools) > 0:
+		help = poolsHelp
+	case !given:
+		help, o.simulated = simulatedHelp, true
 		var stop func()
 		if o.upstream, stop, err = simulateProvider(); err != nil {
 			return err
@@ -110,10 +133,11 @@ func (o *serveOptions) serve(cmd *cobra.Command) error {
 		defer stop()
 	}
 
+	log.SetOutput(io.Discard) // net/http would quote an upstream's stray bytes there, which may hold a key
 	logger := log.New(cmd.ErrOrStderr(), "llmlimit: ", 0)
 	proxy, err := host.NewProxy(cmd.Context(), host.ProxyConfig{
 		Upstream: o.upstream, Plugin: string(loaded.JSON), Workers: o.workers, RateLimit: o.rateLimit, MetricsPath: sharedPath,
-		OnProgress: announceProgress(cmd),
+		Getenv: os.Getenv, OnProgress: announceProgress(cmd),
 		OnLog: func(line host.Log) {
 			if line.Level >= host.Warn {
 				logger.Print(time.Now().Format(time.DateTime), " ", line)
@@ -135,10 +159,22 @@ func (o *serveOptions) serve(cmd *cobra.Command) error {
 	}
 
 	logger.Printf("metrics are at http://%s%s", metricsListener.Addr(), metricsPath)
-	logger.Printf("listening on http://%s, in front of %s", listener.Addr(), o.upstream)
+	logger.Printf("listening on http://%s, in front of %s", listener.Addr(), o.fronted(pools))
 	_, _ = fmt.Fprintf(cmd.OutOrStdout(), help, listener.Addr())
 	defer context.AfterFunc(cmd.Context(), func() { logger.Print("stopping once the calls in flight have ended") })()
 	return proxy.Serve(cmd.Context(), listener, o.grace)
+}
+
+// fronted names all that calls can go to.
+func (o *serveOptions) fronted(pools []*policy.Pool) string {
+	var names []string
+	for _, p := range pools {
+		names = append(names, "the pool "+p.Name)
+	}
+	if o.upstream != "" {
+		names = append(names, o.upstream)
+	}
+	return strings.Join(names, ", ")
 }
 
 // checkRateLimit keeps a fleet's limits from being counted here alone.

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"log"
 	"os"
 	"os/signal"
@@ -25,6 +26,9 @@ func (o *serveOptions) keepReloading(ctx context.Context, watcher *setup.Watcher
 		}
 		if err == nil && loaded.Config.Fleet.Enabled() {
 			err = o.checkRateLimit(true)
+		}
+		if err == nil && o.simulated && len(loaded.Config.Pools) > 0 {
+			err = errors.New("start serve again to use pools: it would send their callers' other calls to the simulated provider")
 		}
 		if err == nil {
 			err = proxy.Reload(string(loaded.JSON))
