@@ -28,9 +28,12 @@ func Quote(text string) string {
 	return strconv.Quote(text)
 }
 
+// TeamKeyPrefix begins the keys that `llmlimit key --new` makes.
+const TeamKeyPrefix = "llmlk_"
+
 var credentialPrefixes = []string{
 	"sk-", "sk_", "gsk_", "xai-", "csk-", "pplx-", "nvapi-", "hf_", "fw_", "tgp_", "bedrock-api-key-",
-	"aiza", "akia", "asia", "absk", "ya29.", "eyj",
+	"aiza", "akia", "asia", "absk", "ya29.", "eyj", TeamKeyPrefix,
 }
 
 // HasCredentialPrefix reports whether text starts as some provider's keys do.
