@@ -48,13 +48,18 @@ func (c *contest) setUp(t *testing.T) {
 	}
 }
 
-// play runs all the contests' lanes, a gap apart, and cuts them off at the deadline. A run
-// in which the machine stalled is not the scenario, so it is repeated, whatever its figures.
+// play runs all the contests' lanes, a gap apart, and cuts them off at the deadline.
 func play(t *testing.T, gap, deadline time.Duration, contests ...*contest) {
+	t.Helper()
+	repeatIfStalled(t, func() time.Duration { return playOnce(t, gap, deadline, contests) })
+}
+
+// repeatIfStalled repeats a run in which the machine stalled, whatever its figures: it is not the scenario.
+func repeatIfStalled(t *testing.T, run func() (late time.Duration)) {
 	t.Helper()
 	const runs, stall = 3, 700 * time.Millisecond
 	for range runs {
-		late := playOnce(t, gap, deadline, contests)
+		late := run()
 		if late < stall {
 			return
 		}

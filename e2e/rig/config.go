@@ -42,7 +42,10 @@ func Wasm(module, name, configuration string, flag bool) Object {
 		"name":                            name,
 		"allow_on_headers_stop_iteration": flag,
 		"configuration":                   Object{"@type": "type.googleapis.com/google.protobuf.StringValue", "value": configuration},
-		"vm_config":                       Object{"runtime": "envoy.wasm.runtime.v8", "code": Object{"local": Object{"filename": module}}},
+		"vm_config": Object{
+			"runtime": "envoy.wasm.runtime.v8", "code": Object{"local": Object{"filename": module}},
+			"environment_variables": Object{"host_env_keys": vendorVariables()},
+		},
 	}})
 }
 
@@ -104,21 +107,34 @@ type Listener struct {
 	RetryOn string
 	// Upgrades lets WebSockets through.
 	Upgrades bool
+	// Pooled names the upstreams of pools. Each has a route, to the cluster Name-UPSTREAM.
+	Pooled []string
 }
 
-// Object returns the listener's configuration. Envoy chooses the port.
-func (l Listener) Object() Object {
-	route := With(Object{"match": Object{"prefix": "/"}, "route": Object{
-		"cluster": l.Name, "timeout": "0s",
+func (l Listener) route(match Object, cluster string) Object {
+	return With(Object{"match": With(match, Object{"prefix": "/"}), "route": Object{
+		"cluster": cluster, "timeout": "0s",
 		"retry_policy": Object{ // as in envoy.yaml
 			"retry_on":                    l.RetryOn,
 			"retry_back_off":              Object{"base_interval": "1s", "max_interval": "8s"},
 			"rate_limited_retry_back_off": Object{"reset_headers": []Object{{"name": "retry-after", "format": "SECONDS"}}, "max_interval": "60s"},
 		},
 	}}, l.Route)
+}
+
+func (l Listener) routes() (routes []Object) {
+	for _, name := range l.Pooled {
+		chosen := Object{"headers": []Object{{"name": UpstreamHeader, "string_match": Object{"exact": name}}}}
+		routes = append(routes, With(l.route(chosen, l.Name+"-"+name), Object{"request_headers_to_remove": []string{UpstreamHeader}}))
+	}
+	return append(routes, l.route(nil, l.Name))
+}
+
+// Object returns the listener's configuration. Envoy chooses the port.
+func (l Listener) Object() Object {
 	manager := Typed("filters.network.http_connection_manager.v3.HttpConnectionManager", Object{
 		"stat_prefix":  l.Name,
-		"route_config": Object{"virtual_hosts": []Object{{"name": "all", "domains": []string{"*"}, "routes": []Object{route}}}},
+		"route_config": Object{"virtual_hosts": []Object{{"name": "all", "domains": []string{"*"}, "routes": l.routes()}}},
 		"http_filters": append(slices.Clone(l.Filters), Filter("router", "Router", nil)),
 	})
 	listener := Object{

@@ -53,7 +53,7 @@ func (b Binary) Start(dir string, bootstrap Object, workers int) (*Envoy, error)
 	}
 	cmd := exec.Command(b.Path, "-c", config, "--concurrency", strconv.Itoa(workers), "--admin-address-path", adminFile,
 		"--disable-hot-restart", "--drain-time-s", "1", "--log-level", "warn")
-	cmd.Dir = Path()
+	cmd.Dir, cmd.Env = Path(), withVendorKeys()
 	process, err := Run(cmd, dir)
 	if err != nil {
 		return nil, err

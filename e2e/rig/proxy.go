@@ -54,8 +54,11 @@ func InEnvoy(installs ...Install) (targets []Target) {
 type Setup struct {
 	Target
 	// Config is the filter's configuration as JSON. The rig adds a name of its own.
-	Config   string
+	Config string
+	// Upstream may be nil if there are pools. Then serve has no --upstream.
 	Upstream http.Handler
+	// Pooled has the loopback port of each upstream that the pools name.
+	Pooled map[string]int
 
 	// The rest applies only to Envoy.
 	Workers       int // 2 by default
@@ -102,7 +105,11 @@ func Try(t testing.TB, s Setup) (*Proxy, error) {
 	if s.Target == Serve {
 		start = p.startServe
 	}
-	url, err := start(s, config, startUpstream(t, s.Upstream))
+	upstream := 0
+	if s.Upstream != nil || s.Target != Serve || s.Pooled == nil {
+		upstream = StartUpstream(t, s.Upstream)
+	}
+	url, err := start(s, config, upstream)
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +135,8 @@ func (p *Proxy) parseConfig(text string) (config Object, err error) {
 
 var crash = regexp.MustCompile(`panic|fatal error|Function: \w+ failed|Caught \w+`)
 
-func startUpstream(t testing.TB, handler http.Handler) (port int) {
+// StartUpstream serves HTTP/1 and HTTP/2 on loopback until the test ends.
+func StartUpstream(t testing.TB, handler http.Handler) (port int) {
 	server := httptest.NewUnstartedServer(handler)
 	server.Config.Protocols = new(http.Protocols)
 	server.Config.Protocols.SetHTTP1(true)
@@ -153,7 +161,11 @@ func (p *Proxy) startEnvoy(s Setup, config Object, upstream int) (string, error)
 			return "", err
 		}
 	}
-	url, err := e.add(listener, Cluster(p.Name, upstream, s.UpstreamHTTP2))
+	clusters := []Object{Cluster(p.Name, upstream, s.UpstreamHTTP2)}
+	for name, port := range s.Pooled {
+		listener.Pooled, clusters = append(listener.Pooled, name), append(clusters, Cluster(p.Name+"-"+name, port, s.UpstreamHTTP2))
+	}
+	url, err := e.add(listener, clusters...)
 	if err == nil {
 		p.t.Cleanup(func() {
 			if err := e.remove(p.Name); err != nil {
@@ -177,7 +189,7 @@ func (p *Proxy) startServe(_ Setup, config Object, upstream int) (url string, er
 	return url, err
 }
 
-// StartServe runs `llmlimit serve` in front of a loopback port, with its files in dir.
+// StartServe runs `llmlimit serve` in front of a loopback port, or with 0 of its pools alone. Its files go in dir.
 func StartServe(dir string, config Object, upstream int, flags ...string) (process *Process, url string, err error) {
 	file := filepath.Join(dir, "config.json")
 	if err := os.WriteFile(file, []byte(JSON(config)), 0o600); err != nil {
@@ -185,8 +197,11 @@ func StartServe(dir string, config Object, upstream int, flags ...string) (proce
 	}
 	startingServe.Lock()
 	defer startingServe.Unlock()
-	serve := exec.Command(Path("build", "llmlimit"), "serve", "--config", file, "--listen", Loopback(0), "--upstream", "http://"+Loopback(upstream))
-	serve.Args = append(serve.Args, flags...)
+	serve := exec.Command(Path("build", "llmlimit"), "serve", "--config", file, "--listen", Loopback(0))
+	if upstream != 0 {
+		serve.Args = append(serve.Args, "--upstream", "http://"+Loopback(upstream))
+	}
+	serve.Args, serve.Env = append(serve.Args, flags...), withVendorKeys()
 	if process, err = Run(serve, dir); err != nil {
 		return nil, "", err
 	}

@@ -105,17 +105,19 @@ func (s *sharedEnvoy) publish(file, message string, resources map[string]Object)
 	return os.Rename(next, filepath.Join(s.dir, file))
 }
 
-// add starts a listener and its cluster, and returns the listener's URL.
-func (s *sharedEnvoy) add(l Listener, cluster Object) (string, error) {
+// add starts a listener and its clusters, and returns the listener's URL.
+func (s *sharedEnvoy) add(l Listener, clusters ...Object) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.clusters[l.Name] = cluster
+	for _, c := range clusters {
+		s.clusters[c["name"].(string)] = c
+	}
 	if err := s.publishClusters(); err != nil {
 		return "", err
 	}
 	err := s.await("add cluster "+l.Name, func() bool {
 		page, _ := s.Admin("/clusters")
-		return strings.Contains(page, l.Name+"::127.0.0.1")
+		return !slices.ContainsFunc(clusters, func(c Object) bool { return !strings.Contains(page, c["name"].(string)+"::127.0.0.1") })
 	})
 	if err != nil {
 		return "", err
