@@ -49,6 +49,7 @@ func leftGoroutines() string {
 
 // served is a Proxy with the puppet, listening on loopback.
 type served struct {
+	proxy  *host.Proxy
 	url    string
 	client *http.Client
 	stop   func() error
@@ -89,7 +90,7 @@ func serve(t testing.TB, c host.ProxyConfig, grace time.Duration) *served {
 		defer proxy.Close()
 		return <-stopped
 	})
-	s.url = "http://" + listener.Addr().String()
+	s.proxy, s.url = proxy, "http://"+listener.Addr().String()
 	s.client = &http.Client{Transport: &http.Transport{DisableCompression: true}, Timeout: longWait}
 	t.Cleanup(func() {
 		s.client.CloseIdleConnections()

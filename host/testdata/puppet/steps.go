@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/binary"
 	"math/rand/v2"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -95,6 +96,8 @@ func (s *stream) takeOutsideHTTP(w []string) string {
 		return shown(strconv.Itoa(calls))
 	case "configuration":
 		return shown(s.root.configuration)
+	case "environment":
+		return shown(strings.Join(os.Environ(), "|"))
 	case "clocks":
 		return shown(time.Now().UTC().Format(time.TimeOnly) + " " + time.Since(started).String())
 	case "random":
