@@ -107,3 +107,4 @@ $(T)/bin/service_cmd:
 
 include mesh.mk
 include fleet.mk
+include compare.mk

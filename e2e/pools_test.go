@@ -57,7 +57,7 @@ func TestPoolsUnderLoad(t *testing.T) {
 }
 
 func spillRun(t *testing.T, target rig.Target) poolRun {
-	spill, err := pooled.NewSpill()
+	spill, err := pooled.NewSpill(pooled.NearlyEmpty)
 	if err != nil {
 		t.Fatal(err)
 	}
