@@ -75,7 +75,7 @@ func (c *Config) addUpstream(n node, p *Pool, u *Upstream) {
 		n.Fail("a pool can have %d upstreams at most", maxUpstreams)
 	case slices.ContainsFunc(p.Upstreams, func(other *Upstream) bool { return other.Tag == u.Tag }):
 		n.Fail("another upstream of this pool is already named %s", document.Quote(u.Name))
-	case sameName != nil && (sameName.Authority != u.Authority || sameName.KeyEnv != u.KeyEnv):
+	case sameName != nil && (sameName.Scheme != u.Scheme || sameName.Authority != u.Authority || sameName.KeyEnv != u.KeyEnv):
 		n.Fail("another pool has an upstream named %s with another host or key: a name stands for one account", document.Quote(u.Name))
 	case u.API != "" && p.API != "" && u.API != p.API:
 		u.urlAt.failAt(n, "speaks the API of "+string(u.API)+", but the pool's other upstreams speak that of "+string(p.API)+

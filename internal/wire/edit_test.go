@@ -88,7 +88,7 @@ func TestHostileInputTakesLinearTime(t *testing.T) {
 		survey.Edit(nil, body, "new")
 		UntagPath(string(body))
 		tagged(body)
-		(&Masker{Secret: NewSecret(strings.Repeat("k", 31) + "x")}).Mask(body)
+		(&Masker{Secret: NewSecret(strings.Repeat("k", 31) + "x")}).Append(nil, body, true)
 		if took := time.Since(start); took > 10*time.Second {
 			t.Errorf("%q and then many %q took %v", c[0], c[1], took)
 		}

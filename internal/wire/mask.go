@@ -26,15 +26,16 @@ func NewSecret(key string) *Secret {
 // Distinctive reports whether the key is too long to turn up in an answer by chance, as "EMPTY" might.
 func (s *Secret) Distinctive() bool { return len(s.spellings[0]) >= 16 }
 
+// telling is how many of a key's bytes identify it: more than the prefix that all of a provider's keys share.
+const telling = 24
+
 // mask overwrites in out each place at which text quotes the key, or a good part of its start. text ends with out's bytes.
 func (s *Secret) mask(out, text []byte) (found bool) {
-	// So many bytes are more than the prefix that all of a provider's keys share.
-	const telling = 24
 	earlier := len(text) - len(out)
 	for _, key := range s.spellings {
 		start := key[:min(len(key), telling)]
 		for at := 0; ; {
-			next := bytes.Index(text[at:], start)
+			next := find(unsafeString(text[at:]), unsafeString(start))
 			if next < 0 {
 				break
 			}
@@ -52,7 +53,7 @@ func (s *Secret) mask(out, text []byte) (found bool) {
 
 // MaskText returns text with the key replaced by stars, and whether it was there.
 func (s *Secret) MaskText(text string) (string, bool) {
-	if len(text) < min(len(s.spellings[0]), 24) {
+	if len(text) < min(len(s.spellings[0]), telling) {
 		return text, false
 	}
 	masked := []byte(text)
@@ -60,16 +61,37 @@ func (s *Secret) MaskText(text string) (string, bool) {
 	return string(masked), found
 }
 
-// Masker replaces a Secret by as many stars in a body as that passes. It holds nothing back, so
-// if a piece ends within the key's first 24 bytes, those have gone before the key can be told.
-type Masker struct {
-	Secret *Secret
-	// recent is the body's latest bytes, as they came.
-	recent []byte
+// undecided returns how many bytes at the end of text may be the start of the key. It leaves out
+// fewer than four, which tell nothing and would end an ordinary piece too often.
+func (s *Secret) undecided(text []byte) int {
+	for n := min(len(text), telling-1); n >= 4; n-- {
+		for _, key := range s.spellings {
+			if n < len(key) && key[0] == text[len(text)-n] && bytes.HasSuffix(text, key[:n]) {
+				return n
+			}
+		}
+	}
+	return 0
 }
 
-// Mask edits the next piece in place, and reports whether that changed it.
-func (m *Masker) Mask(p []byte) bool {
-	m.recent = append(m.recent[:copy(m.recent, m.recent[max(len(m.recent)-m.Secret.longest, 0):])], p...)
-	return m.Secret.mask(p, m.recent)
+// Masker replaces a Secret by as many stars in a body as that passes.
+type Masker struct {
+	Secret *Secret
+	// recent is the body's latest bytes, as they came. The last held of them have yet to go on.
+	recent []byte
+	held   int
+}
+
+// Append appends the next piece to out. Unless it is the last, an end that may be the key's start is kept for the next call.
+func (m *Masker) Append(out, p []byte, last bool) []byte {
+	kept := min(len(m.recent), m.Secret.longest+m.held)
+	m.recent = append(m.recent[:copy(m.recent, m.recent[len(m.recent)-kept:])], p...)
+	pending := m.held + len(p)
+	out = append(out, m.recent[len(m.recent)-pending:]...)
+	m.Secret.mask(out[len(out)-pending:], m.recent)
+	m.held = 0
+	if !last {
+		m.held = min(m.Secret.undecided(m.recent), pending)
+	}
+	return out[:len(out)-m.held]
 }

@@ -9,11 +9,8 @@ import (
 func masked(key string, pieces [][]byte) string {
 	var out []byte
 	masker := Masker{Secret: NewSecret(key)}
-	feed(func(p []byte) {
-		masker.Mask(p)
-		out = append(out, p...)
-	}, pieces)
-	return string(out)
+	feed(func(p []byte) { out = masker.Append(out, p, false) }, pieces)
+	return string(masker.Append(out, nil, true))
 }
 
 func checkMasked(t *testing.T, key, text, out string) {
@@ -47,6 +44,15 @@ func TestMaskingLeavesOtherText(t *testing.T) {
 	want := "sk-proj-other " + strings.Repeat("*", len(key)) + "."
 	if got, found := NewSecret(key).MaskText("sk-proj-other " + key + "."); !found || got != want {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestASplitShowsThreeBytesOfAKeyAtMost(t *testing.T) {
+	const key = "0123456789abcdefghijklmnopqrstuv"
+	for pieces := range splits([]byte("key " + key + ".")) {
+		if got := masked(key, pieces); !strings.HasSuffix(got, strings.Repeat("*", len(key)-3)+".") {
+			t.Fatalf("%q became %q", pieces, got)
+		}
 	}
 }
 

@@ -42,8 +42,11 @@ func first(mask uint64) int { return bits.TrailingZeros64(mask) >> 3 }
 // keep returns the first n bytes of w.
 func keep(w uint64, n int) uint64 { return w & (1<<(8*uint(n)) - 1) }
 
-// find is strings.Index for a needle of three bytes or more. That goes a byte at a time in wasm.
+// find is strings.Index, which goes a byte at a time in wasm.
 func find(text, needle string) int {
+	if len(needle) < 3 {
+		return strings.Index(text, needle)
+	}
 	p, i := unsafe.Slice(unsafe.StringData(text), len(text)), 0
 	a, b, c := needle[0], needle[1], needle[2]
 	for ; i+18 <= len(p); i += 16 {

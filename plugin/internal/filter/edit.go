@@ -14,7 +14,7 @@ type answerEditor struct {
 	// withholds means that the body is an error in an encoding that cannot be masked.
 	withholds bool
 	// These are only memory to reuse.
-	chunk, tagged []byte
+	chunk, masked, tagged []byte
 }
 
 // tagsAnswer leaves out the content of a file or of a batch's results, which is the caller's own.
@@ -29,7 +29,7 @@ func (c *call) tagsAnswer() bool {
 // startEditing acts on the headers of a routed call's response.
 func (c *call) startEditing(success bool) {
 	e, u, r := &c.routing.editor, c.facts.Upstream, &c.response
-	*e = answerEditor{chunk: e.chunk, tagged: e.tagged}
+	*e = answerEditor{chunk: e.chunk, masked: e.masked, tagged: e.tagged}
 	r.Set(upstreamHeader, u.Name)
 	kind, encoding := r.Headers.Get("content-type"), r.Headers.Get("content-encoding")
 	isText, isPlain := strings.Contains(kind, "json") || strings.HasPrefix(kind, "text/"), encoding == "" || encoding == "identity"
@@ -60,10 +60,10 @@ func (c *call) startEditing(success bool) {
 const withheldError = `{"error":{"message":"The upstream's error is withheld: it came compressed, and so could not be checked for the vendor's key."}}`
 
 // editChunk returns the size of the current chunk once it has been edited.
-func (c *call) editChunk(size int) int {
+func (c *call) editChunk(size int, end bool) int {
 	e := &c.routing.editor
 	switch {
-	case size == 0 || e.masker.Secret == nil && e.tagger.Tag == 0 && !e.withholds:
+	case size == 0 && (e.masker.Secret == nil || !end), e.masker.Secret == nil && e.tagger.Tag == 0 && !e.withholds:
 		return size
 	case e.withholds && c.response.Received() > 0:
 		return c.response.ReplaceChunk(size, nil)
@@ -71,16 +71,20 @@ func (c *call) editChunk(size int) int {
 		return c.response.ReplaceChunk(size, []byte(withheldError))
 	}
 	e.chunk = c.response.AppendChunk(e.chunk[:0], size)
-	edited, changed := e.chunk, e.masker.Secret != nil && e.masker.Mask(e.chunk)
-	if e.tagger.Tag != 0 {
-		e.tagged = e.tagger.Append(e.tagged[:0], e.chunk)
-		edited, changed = e.tagged, changed || string(e.tagged) != string(e.chunk)
+	edited := e.chunk
+	if e.masker.Secret != nil {
+		e.masked = e.masker.Append(e.masked[:0], edited, end)
+		edited = e.masked
 	}
-	if changed {
+	if e.tagger.Tag != 0 {
+		e.tagged = e.tagger.Append(e.tagged[:0], edited)
+		edited = e.tagged
+	}
+	if string(edited) != string(e.chunk) {
 		size = c.response.ReplaceChunk(size, edited)
 	}
 	if cap(e.chunk) > maxKeptChunk {
-		e.chunk, e.tagged = nil, nil
+		e.chunk, e.masked, e.tagged = nil, nil, nil
 	}
 	return size
 }

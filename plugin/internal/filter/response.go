@@ -120,7 +120,7 @@ func (c *call) failedInProxy(status int, now time.Duration) bool {
 
 func (c *call) onResponseBody(size int, end bool) types.Action {
 	if c.routed() && c.judgement.outcome != telemetry.RefusedLocally {
-		size = c.editChunk(size)
+		size = c.editChunk(size, end)
 	}
 	c.response.OnChunk(size)
 	switch c.answer.phase {
