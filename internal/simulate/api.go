@@ -12,6 +12,8 @@ import (
 // api is how a provider is called. Its host is only a header: nothing leaves the process.
 type api struct {
 	host string
+	// basePath follows the host in a pool's url.
+	basePath string
 	// model is the default.
 	model string
 	// path and streamPath may hold {model}. streamPath is path if empty.
@@ -23,7 +25,7 @@ type api struct {
 
 var apis = map[provider.Dialect]api{
 	provider.OpenAI: {
-		host: "api.openai.com", model: "gpt-4o", path: "/v1/chat/completions",
+		host: "api.openai.com", basePath: "/v1", model: "gpt-4o", path: "/v1/chat/completions",
 		credentialHeader: "authorization", credential: "Bearer {key}", body: chatBody,
 	},
 	provider.Azure: {
@@ -36,11 +38,11 @@ var apis = map[provider.Dialect]api{
 		credentialHeader: "x-api-key", credential: "{key}", body: chatBody,
 	},
 	provider.Groq: {
-		host: "api.groq.com", model: "llama-3.3-70b-versatile", path: "/openai/v1/chat/completions",
+		host: "api.groq.com", basePath: "/openai/v1", model: "llama-3.3-70b-versatile", path: "/openai/v1/chat/completions",
 		credentialHeader: "authorization", credential: "Bearer {key}", body: chatBody,
 	},
 	provider.Mistral: {
-		host: "api.mistral.ai", model: "mistral-large-latest", path: "/v1/chat/completions",
+		host: "api.mistral.ai", basePath: "/v1", model: "mistral-large-latest", path: "/v1/chat/completions",
 		credentialHeader: "authorization", credential: "Bearer {key}", body: chatBody,
 	},
 	provider.Gemini: {

@@ -43,10 +43,16 @@ type Trip struct {
 	// Left and Returned are when the request left the proxy, and when the response's headers came back.
 	Left, Returned time.Duration
 	Accepted       bool
+	// Lost means that the provider was unreachable or silent.
+	Lost bool
+	// Upstream is the pool's choice, or "".
+	Upstream string
 	// Refusal is empty for a call that was accepted, or rejected as malformed.
 	Refusal provider.Class
 
-	call   *Call
+	call *Call
+	// to is the index of the upstream that got it. That is the first, unless a pool chose another.
+	to     int
 	record provider.Record
 }
 
@@ -79,14 +85,19 @@ func (c *Call) ThrownAway() (n int) {
 
 // spec is all that is needed to make a call again.
 type spec struct {
-	group             *Group
-	key               string
-	input, output     int64
-	latency, oneWay   time.Duration
-	stream, malformed bool
+	group         *Group
+	key           string
+	input, output int64
+	// slowness and distance are its positions in any provider's ranges of latency and network time.
+	slowness, distance float64
+	number             int
+	stream, malformed  bool
 	// members are added to the body.
 	members map[string]string
 }
+
+func (s *spec) latency(p *Provider) time.Duration { return p.Latency.at(s.slowness) }
+func (s *spec) oneWay(p *Provider) time.Duration  { return p.Network.at(s.distance) / 2 }
 
 // longestFirstToken bounds the fifth of an answer's time that comes before its first token.
 const longestFirstToken = 2 * time.Second
@@ -96,10 +107,10 @@ func (s *spec) request(p *Provider) provider.Request {
 	a := apis[p.Dialect]
 	header := http.Header{}
 	header.Set(a.credentialHeader, strings.Replace(a.credential, "{key}", s.key, 1))
-	first := min(s.latency/5, longestFirstToken)
+	first := min(s.latency(p)/5, longestFirstToken)
 	return provider.Request{
 		Method: http.MethodPost, Path: a.pathFor(s.group.Model, s.stream), Header: header, Body: s.body(p, ""),
-		Shape: &provider.Shape{ExtraPrompt: s.input, OutputTokens: s.output, Cached: p.Cached, Latency: first, Generation: s.latency - first},
+		Shape: &provider.Shape{ExtraPrompt: s.input, OutputTokens: s.output, Cached: p.Cached, Latency: first, Generation: s.latency(p) - first},
 	}
 }
 
@@ -127,9 +138,8 @@ func prompt(tokens int) string {
 type caller struct {
 	*simulation
 	*Call
-	client  *client
-	request provider.Request
-	random  *rand.Rand
+	client *client
+	random *rand.Rand
 	// luck decides the provider's faults, one draw for each trip, so that both runs meet the same ones.
 	luck *rand.Rand
 	then func()
@@ -146,6 +156,8 @@ type exchange struct {
 	over bool
 	// abort disconnects. It is dropped when the try is over, with the body that it keeps in memory.
 	abort func()
+	// attempts counts how often the proxy has given the request to the filter.
+	attempts int
 }
 
 func (c *caller) try() {
@@ -158,20 +170,52 @@ func (c *caller) try() {
 		x.watch(direct(x.travel, x.receive))
 		return
 	}
-	x.watch(c.exchange(func() host.Frame { return c.frame(x.seen.try) }, x.travel, x.receive))
+	var abort func()
+	x.attempt(&abort)
+	x.watch(func() { abort() })
+}
+
+// attempt gives the request to the filter, and does so again if the response asks for a failover and the proxy has retries left.
+func (x *exchange) attempt(abort *func()) {
+	x.attempts++
+	dropped := false
+	*abort = x.exchange(x.frame, x.travel, func(f host.Frame) {
+		if f.Headers.Get(failoverHeader) != "" && x.attempts <= x.workload.ProxyRetries {
+			dropped = true
+			x.after(0, func() {
+				if !x.over {
+					x.attempt(abort)
+				}
+			})
+		}
+		if !dropped {
+			x.receive(f)
+		}
+	})
 }
 
 // frame is the request as the proxy gets it.
-func (c *caller) frame(try int) host.Frame {
-	body := c.spec.body(&c.workload.Provider, prompt(int(c.spec.input)))
+func (x *exchange) frame() host.Frame {
+	c, w := x.caller, x.workload
+	text, request := prompt(int(c.spec.input)), c.spec.request(&w.Provider)
+	if len(w.Upstreams) > 0 {
+		text = distinct(text, c.spec.number)
+	}
+	if len(w.Upstreams) > 0 && w.Provider.Dialect == provider.Bedrock { // a pool cannot take a signed call
+		request.Header.Set("authorization", "Bearer "+c.spec.key)
+	}
+	body := c.spec.body(&w.Provider, text)
 	h := host.Headers{
-		{":authority", apis[c.workload.Provider.Dialect].host}, {":path", c.request.Path}, {":method", c.request.Method}, {":scheme", "https"},
+		{":authority", apis[c.workload.Provider.Dialect].host}, {":path", request.Path}, {":method", request.Method}, {":scheme", "https"},
 		{"content-type", "application/json"}, {"content-length", strconv.Itoa(len(body))},
 	}
+	if w.ProxyRetries > 0 {
+		h = append(h, [2]string{attemptHeader, strconv.Itoa(x.attempts)})
+	}
 	own := c.spec.group.Headers
-	marks := c.client.Headers(sdk.Try{Number: try, Most: c.client.retries + 1, Timeout: c.client.timeout})
+	marks := c.client.Headers(sdk.Try{Number: x.seen.try, Most: c.client.retries + 1, Timeout: c.client.timeout})
 	marks = slices.DeleteFunc(marks, func(mark [2]string) bool { return own.Values(mark[0]) != nil })
-	return host.Frame{Headers: slices.Concat(h, pairs(c.request.Header), marks, own), Data: body, End: true}
+	return host.Frame{Headers: slices.Concat(h, pairs(request.Header), marks, own), Data: body, End: true}
 }
 
 func pairs(header http.Header) (h host.Headers) {
@@ -222,16 +266,26 @@ func (x *exchange) endHold() {
 }
 
 // travel takes a request that has left the proxy to the provider.
-func (x *exchange) travel(reply func(host.Frame)) {
+func (x *exchange) travel(name string, reply func(host.Frame)) {
 	x.endHold()
-	trip := &Trip{Left: x.Elapsed(), call: x.Call}
+	trip := &Trip{Left: x.Elapsed(), Upstream: name, call: x.Call, to: max(indexOf(x.workload.Upstreams, name), 0)}
 	x.Trips = append(x.Trips, trip)
-	request := x.request
+	to := x.upstreams[trip.to]
+	request, oneWay := x.spec.request(to.settings), x.spec.oneWay(to.settings)
 	request.Seed = x.luck.Uint64()
-	x.after(x.spec.oneWay, func() {
-		response := x.upstream.respond(x.Elapsed(), request)
+	x.after(oneWay, func() {
+		unreachable, silent := to.settings.darkness(x.Elapsed())
+		if unreachable {
+			trip.Returned = x.Elapsed() + oneWay
+			x.after(oneWay, func() { reply(host.Frame{Reset: true}) })
+		}
+		trip.Lost = unreachable || silent
+		if trip.Lost {
+			return
+		}
+		response := to.respond(x.Elapsed(), request)
 		trip.record, trip.Refusal = response.Record, response.Record.Refusal
-		trip.Returned = x.Elapsed() + response.Delay + x.spec.oneWay
+		trip.Returned = x.Elapsed() + response.Delay + oneWay
 		trip.Accepted = response.Status == http.StatusOK && trip.Refusal == ""
 		if trip.Accepted {
 			x.accepted = append(x.accepted, trip)
@@ -239,16 +293,16 @@ func (x *exchange) travel(reply func(host.Frame)) {
 		if account := [2]string{trip.record.Account, trip.record.Model}; trip.record.Model != "" && !x.accounts[account] {
 			x.accounts[account], x.openers = true, append(x.openers, trip)
 		}
-		x.answer(&response, reply)
+		x.answer(&response, oneWay, reply)
 	})
 }
 
-func (x *exchange) answer(r *provider.Response, reply func(host.Frame)) {
+func (x *exchange) answer(r *provider.Response, oneWay time.Duration, reply func(host.Frame)) {
 	headers := append(host.Headers{{":status", strconv.Itoa(r.Status)}}, pairs(r.Header)...)
 	if r.Header.Get("Content-Type") == "application/json" {
 		headers = append(headers, [2]string{"content-length", strconv.Itoa(len(r.Chunks[0].Data))})
 	}
-	delay := r.Delay + x.spec.oneWay
+	delay := r.Delay + oneWay
 	x.after(delay, func() { reply(host.Frame{Headers: headers}) })
 	for i, chunk := range r.Chunks {
 		delay += chunk.Delay
@@ -286,7 +340,6 @@ func (x *exchange) finish() {
 	}
 	if !x.Succeeded && x.spec.group.Fallback && x.FellBack == 0 {
 		x.FellBack, x.tries, x.spec.members = max(x.Elapsed(), 1), 0, nil
-		x.request = x.spec.request(&x.workload.Provider)
 		x.after(0, x.try)
 		return
 	}

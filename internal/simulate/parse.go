@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/llmlimit/llmlimit/host"
@@ -17,6 +18,7 @@ import (
 const (
 	maxFileBytes = 1 << 20
 	maxWorkers   = 64
+	maxUpstreams = 64
 	maxLimit     = 1e12
 	longestTime  = 24 * time.Hour
 )
@@ -42,24 +44,47 @@ func Parse(name string, text []byte) (*Workload, error) {
 
 func (w *Workload) read(n document.Node) {
 	installs := []host.Install{host.Flag, host.Pair, host.Single, host.PairInOneVM}
-	var callers document.Node
+	var callers, upstreams document.Node
 	n.Object(document.Fields{
-		"title":    func(n document.Node) { w.Title = plainText(n) },
-		"provider": w.Provider.read,
-		"callers":  func(n document.Node) { callers = n },
-		"workers":  func(n document.Node) { w.Workers = int(n.Count(1, maxWorkers)) },
-		"install":  func(n document.Node) { w.Install = installs[n.Choice("flag", "pair", "single", "pair-in-one-vm")] },
+		"title":         func(n document.Node) { w.Title = plainText(n) },
+		"provider":      func(n document.Node) { w.Provider.read(n, nil) },
+		"upstreams":     func(n document.Node) { upstreams = n },
+		"proxy_retries": func(n document.Node) { w.ProxyRetries = int(n.Count(0, maxRetries)) },
+		"callers":       func(n document.Node) { callers = n },
+		"workers":       func(n document.Node) { w.Workers = int(n.Count(1, maxWorkers)) },
+		"install":       func(n document.Node) { w.Install = installs[n.Choice("flag", "pair", "single", "pair-in-one-vm")] },
 		"limits": func(n document.Node) {
 			n.Fail("this belongs under provider, or else the file is a configuration, which --config takes")
 		},
 	})
+	upstreams.List(w.readUpstream)
 	w.readCallers(callers) // last, since their defaults depend on the provider
 	if len(w.Callers) == 0 {
 		n.Fail("a workload needs callers, such as: callers: [{burst: 100}]")
 	}
 }
 
-func (p *Provider) read(n document.Node) {
+// readUpstream starts from the workload's provider. A key that it gives replaces that one's whole.
+func (w *Workload) readUpstream(n document.Node) {
+	u := Upstream{Provider: w.Provider}
+	u.read(n, document.Fields{
+		"name":   func(n document.Node) { u.Name = strings.ToLower(plainText(n)) },
+		"tier":   func(n document.Node) { u.Tier = int(n.Count(1, 1000)) },
+		"weight": func(n document.Node) { u.Weight = n.Ratio(0.001, 1000) },
+	})
+	switch {
+	case !document.IsWord(u.Name, "-_."):
+		n.Fail("an upstream needs a name, as in a pool")
+	case indexOf(w.Upstreams, u.Name) >= 0:
+		n.Fail("two upstreams are called %q", u.Name)
+	case len(w.Upstreams) == maxUpstreams:
+		n.Fail("a workload can have at most %d upstreams", maxUpstreams)
+	}
+	w.Upstreams = append(w.Upstreams, u)
+}
+
+// read takes more keys than a provider's own, if given.
+func (p *Provider) read(n document.Node, more document.Fields) {
 	dialects := slices.Sorted(maps.Keys(apis))
 	names := make([]string, len(dialects))
 	for i, d := range dialects {
@@ -70,25 +95,31 @@ func (p *Provider) read(n document.Node) {
 	deferred := func(read func(document.Node)) func(document.Node) {
 		return func(n document.Node) { later = append(later, func() { read(n) }) }
 	}
-	n.Object(document.Fields{
-		"dialect":          func(n document.Node) { p.Dialect = dialects[n.Choice(names...)] },
-		"limits":           deferred(func(n document.Node) { p.Limits = p.readLimits(n) }),
-		"spent":            func(n document.Node) { p.Spent = n.Ratio(0, 1) },
-		"cached":           func(n document.Node) { p.Cached = n.Ratio(0, 1) },
-		"unseen":           func(n document.Node) { p.Unseen = n.Ratio(0, 0.99) },
-		"latency":          func(n document.Node) { p.Latency = readTimes(n, time.Hour) },
-		"network":          func(n document.Node) { p.Network = readTimes(n, time.Minute) },
-		"ramp":             p.readRamp,
-		"window":           func(n document.Node) { p.Window = provider.Window(n.Choice("refilling", "fixed", "sliding")) },
-		"soft":             func(n document.Node) { p.Soft = n.Bool() },
-		"charge_refusals":  func(n document.Node) { p.ChargeRefusals = n.Bool() },
-		"faults":           func(n document.Node) { n.List(p.readFault) },
+	fields := document.Fields{
+		"dialect":         func(n document.Node) { p.Dialect = dialects[n.Choice(names...)] },
+		"limits":          deferred(func(n document.Node) { p.Limits = p.readLimits(n) }),
+		"spent":           func(n document.Node) { p.Spent = n.Ratio(0, 1) },
+		"cached":          func(n document.Node) { p.Cached = n.Ratio(0, 1) },
+		"unseen":          func(n document.Node) { p.Unseen = n.Ratio(0, 0.99) },
+		"latency":         func(n document.Node) { p.Latency = readTimes(n, time.Hour) },
+		"network":         func(n document.Node) { p.Network = readTimes(n, time.Minute) },
+		"ramp":            p.readRamp,
+		"window":          func(n document.Node) { p.Window = provider.Window(n.Choice("refilling", "fixed", "sliding")) },
+		"soft":            func(n document.Node) { p.Soft = n.Bool() },
+		"charge_refusals": func(n document.Node) { p.ChargeRefusals = n.Bool() },
+		"faults": func(n document.Node) {
+			p.Faults = nil
+			n.List(p.readFault)
+		},
 		"limit_headers":    func(n document.Node) { p.Headers = provider.Headers(n.Choice("usual", "none", "burst")) },
 		"stale":            func(n document.Node) { p.Stale = n.Duration(0, time.Hour) },
 		"hide_wait":        func(n document.Node) { p.HideWait = n.Bool() },
 		"refusal_delay":    func(n document.Node) { p.RefusalDelay = n.Duration(0, time.Hour) },
 		"refuse_in_stream": func(n document.Node) { p.RefuseInStream = n.Bool() },
-		"events":           deferred(func(n document.Node) { n.List(p.readEvent) }),
+		"events": deferred(func(n document.Node) {
+			p.Events = nil
+			n.List(p.readEvent)
+		}),
 		"shared_limits": func(n document.Node) {
 			if n.Bool() {
 				p.Accounts = map[string]string{"*": "organisation"}
@@ -100,7 +131,9 @@ func (p *Provider) read(n document.Node) {
 				n.Fail("only the azure dialect hides its limits")
 			}
 		}),
-	})
+	}
+	maps.Copy(fields, more)
+	n.Object(fields)
 	for _, read := range later {
 		read()
 	}
@@ -163,17 +196,22 @@ func (p *Provider) readRamp(n document.Node) {
 func (p *Provider) readEvent(n document.Node) {
 	var e Event
 	changes := 0
+	lasting := func(to *time.Duration) func(document.Node) {
+		return func(n document.Node) { *to, changes = n.Duration(time.Millisecond, longestTime), changes+1 }
+	}
 	n.Object(document.Fields{
-		"at":       func(n document.Node) { e.At = n.Duration(0, longestTime) },
-		"limits":   func(n document.Node) { e.Limits, changes = new(p.readLimits(n)), changes+1 },
-		"overload": func(n document.Node) { e.Overload, changes = n.Duration(time.Millisecond, longestTime), changes+1 },
+		"at":          func(n document.Node) { e.At = n.Duration(0, longestTime) },
+		"limits":      func(n document.Node) { e.Limits, changes = new(p.readLimits(n)), changes+1 },
+		"overload":    lasting(&e.Overload),
+		"unreachable": lasting(&e.Unreachable),
+		"silent":      lasting(&e.Silent),
 		"quota": func(n document.Node) {
 			e.SpendQuota = n.Choice("spent", "topped-up") == 0
 			e.TopUp, changes = !e.SpendQuota, changes+1
 		},
 	})
 	if changes != 1 {
-		n.Fail("an event needs exactly one of limits, quota and overload")
+		n.Fail("an event needs exactly one of limits, quota, overload, unreachable and silent")
 	}
 	p.Events = append(p.Events, e)
 }

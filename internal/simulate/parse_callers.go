@@ -22,10 +22,14 @@ const (
 )
 
 func (w *Workload) readCallers(n document.Node) {
-	a := apis[cmp.Or(w.Provider.Dialect, provider.OpenAI)]
+	dialect := w.Provider.Dialect
+	if len(w.Upstreams) > 0 {
+		dialect = w.Upstreams[0].Dialect
+	}
+	a := apis[cmp.Or(dialect, provider.OpenAI)]
 	var calls, atOnce float64
 	n.List(func(n document.Node) {
-		g := readGroup(n, &a, sdk.For(w.Provider.Dialect))
+		g := readGroup(n, &a, sdk.For(dialect))
 		g.Name = cmp.Or(g.Name, g.SDK)
 		if slices.ContainsFunc(w.Callers, func(other Group) bool { return other.Name == g.Name }) {
 			n.Fail("two groups are called %q: give each a name of its own", g.Name)
@@ -57,6 +61,7 @@ func readGroup(n document.Node, a *api, defaultSDK string) Group {
 		"body":     func(n document.Node) { n.Entries(document.AnyText, g.readMember) },
 		"fallback": func(n document.Node) { g.Fallback = n.Bool() },
 		"key":      func(n document.Node) { n.List(func(n document.Node) { g.Keys = append(g.Keys, plainText(n)) }) },
+		"team":     func(n document.Node) { g.Team = plainText(n) },
 		"model":    func(n document.Node) { g.Model = plainText(n) },
 		"headers": func(n document.Node) {
 			n.Entries(document.AnyText, func(name string, n document.Node) { g.readHeader(name, n, a) })
@@ -79,6 +84,10 @@ func readGroup(n document.Node, a *api, defaultSDK string) Group {
 		n.Fail("a group needs exactly one of burst, per_minute and loops")
 	case g.Burst == 0 && g.For == 0:
 		n.Fail("per_minute and loops need a time, such as for: 5m")
+	case g.Team != "" && len(g.Keys) > 0:
+		n.Fail("a team has its own key, so give either team or key")
+	case g.Team != "" && !document.IsWord(g.Team, "-_."):
+		n.Fail("a team's name has only ASCII letters, digits and any of -_.")
 	case g.Loops == 0 && g.Think.Most > 0:
 		n.Fail("think applies only to loops")
 	}

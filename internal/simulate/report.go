@@ -26,7 +26,10 @@ type Side struct {
 	// CapacityUsed is taken until the last arrival or admission in either run.
 	CapacityUsed float64        `json:"capacity_used"`
 	Groups       []GroupSummary `json:"groups"`
-	Run          *Run           `json:"-"`
+	// Upstreams is empty without pools. Unpooled counts the attempts that no pool took, which go to the first.
+	Upstreams []UpstreamSummary `json:"upstreams,omitempty"`
+	Unpooled  int               `json:"unpooled,omitempty"`
+	Run       *Run              `json:"-"`
 }
 
 // GroupSummary counts one group's calls.
@@ -35,23 +38,76 @@ type GroupSummary struct {
 	Summary
 }
 
+// UpstreamSummary counts the attempts at one upstream of a pool.
+type UpstreamSummary struct {
+	Name     string `json:"name"`
+	Sent     int    `json:"sent"`
+	Accepted int    `json:"accepted"`
+	Refused  int    `json:"refused"`
+	// Lost attempts found it unreachable or silent.
+	Lost         int     `json:"lost"`
+	CapacityUsed float64 `json:"capacity_used"`
+}
+
 // Compare runs a workload without the filter and with it.
 func Compare(ctx context.Context, w *Workload, o Options) (*Report, error) {
+	s, err := prepare(*w, o.Plugin)
+	if err != nil {
+		return nil, err
+	}
 	var with, without *Run
 	runs, ctx := errgroup.WithContext(ctx)
 	runs.Go(func() (err error) {
-		with, err = WithFilter(ctx, w, o)
+		with, err = s.withFilter(ctx, o)
 		return err
 	})
 	runs.Go(func() (err error) {
-		without, err = WithoutFilter(ctx, w, o.Seed)
+		without, err = play(ctx, s.workload, o.Seed, &bare{})
 		return err
 	})
 	if err := runs.Wait(); err != nil {
 		return nil, err
 	}
 	until := max(with.lastDemand(), without.lastDemand())
-	return &Report{Title: w.Title, Seed: o.Seed, Without: without.side(until), With: with.side(until)}, nil
+	report := &Report{Title: w.Title, Seed: o.Seed, Without: without.side(until), With: with.side(until)}
+	for trip := range with.trips {
+		if len(s.workload.Upstreams) > 0 && trip.Upstream == "" && !trip.call.spec.group.Bypass {
+			report.With.Unpooled++
+		}
+	}
+	return report, nil
+}
+
+func (r *Run) trips(yield func(*Trip) bool) {
+	for _, c := range r.Calls {
+		for _, try := range c.Tries {
+			for _, trip := range try.Trips {
+				if !yield(trip) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (r *Run) upstreamSummary(index int, until time.Duration) UpstreamSummary {
+	u := &r.workload.Upstreams[index]
+	s := UpstreamSummary{Name: u.Name, CapacityUsed: math.Round(r.capacityUsed(index, &u.Provider, until)*1e4) / 1e4}
+	for trip := range r.trips {
+		if trip.to != index {
+			continue
+		}
+		s.Sent++
+		switch {
+		case trip.Accepted:
+			s.Accepted++
+		case trip.Lost:
+			s.Lost++
+		case trip.Refusal != "":
+			s.Refused++
+		}
+	}
+	return s
 }
 
 func (r *Run) side(until time.Duration) Side {
@@ -59,10 +115,13 @@ func (r *Run) side(until time.Duration) Side {
 	for _, g := range r.workload.Callers {
 		s.Groups = append(s.Groups, GroupSummary{g.Name, r.Summary(g.Name)})
 	}
+	for i := range r.workload.Upstreams {
+		s.Upstreams = append(s.Upstreams, r.upstreamSummary(i, until))
+	}
 	return s
 }
 
-// Table returns the figures as text, with a part for each group if there are several.
+// Table returns the figures as text, with a part for each upstream of a pool, and for each group if there are several.
 func (r *Report) Table() string {
 	var out strings.Builder
 	if r.Title != "" {
@@ -70,9 +129,15 @@ func (r *Report) Table() string {
 	}
 	writeRow(&out, "", "without filter", "with filter")
 	writeSummaries(&out, &r.Without.Summary, &r.With.Summary)
-	writeRow(&out, "Ideal time for those accepted", r.Without.Ideal.String(), r.With.Ideal.String())
-	if r.Without.CapacityUsed+r.With.CapacityUsed > 0 {
-		writeRow(&out, "Capacity used", percent(r.Without.CapacityUsed), percent(r.With.CapacityUsed))
+	if len(r.With.Upstreams) == 0 {
+		writeRow(&out, "Ideal time for those accepted", r.Without.Ideal.String(), r.With.Ideal.String())
+		writeUse(&out, r.Without.CapacityUsed, r.With.CapacityUsed)
+	}
+	if r.With.Unpooled > 0 {
+		writeRow(&out, "Attempts that no pool took", "-", strconv.Itoa(r.With.Unpooled))
+	}
+	for i := range r.With.Upstreams {
+		writeUpstream(&out, &r.Without.Upstreams[i], &r.With.Upstreams[i])
 	}
 	if len(r.With.Groups) > 1 {
 		for i, g := range r.With.Groups {
@@ -81,6 +146,21 @@ func (r *Report) Table() string {
 		}
 	}
 	return out.String()
+}
+
+func writeUpstream(out *strings.Builder, without, with *UpstreamSummary) {
+	fmt.Fprintf(out, "\n[upstream %s]\n", with.Name)
+	writeRow(out, "Attempts", strconv.Itoa(without.Sent), strconv.Itoa(with.Sent))
+	writeRow(out, "  accepted", strconv.Itoa(without.Accepted), strconv.Itoa(with.Accepted))
+	writeRow(out, "  refused", strconv.Itoa(without.Refused), strconv.Itoa(with.Refused))
+	writeRow(out, "  lost", strconv.Itoa(without.Lost), strconv.Itoa(with.Lost))
+	writeUse(out, without.CapacityUsed, with.CapacityUsed)
+}
+
+func writeUse(out *strings.Builder, without, with float64) {
+	if without+with > 0 {
+		writeRow(out, "Capacity used", percent(without), percent(with))
+	}
 }
 
 var summaryRows = []struct {

@@ -40,15 +40,28 @@ type Run struct {
 	openers []*Trip
 }
 
-// WithoutFilter runs the callers straight against the provider.
+// WithoutFilter runs the callers straight against the provider, or the first upstream.
 func WithoutFilter(ctx context.Context, w *Workload, seed uint64) (*Run, error) {
-	return play(ctx, w, seed, &bare{})
+	s, err := prepare(*w, "")
+	if err != nil {
+		return nil, err
+	}
+	return play(ctx, s.workload, seed, &bare{})
 }
 
 // WithFilter runs the callers through the module.
 func WithFilter(ctx context.Context, w *Workload, o Options) (*Run, error) {
+	s, err := prepare(*w, o.Plugin)
+	if err != nil {
+		return nil, err
+	}
+	return s.withFilter(ctx, o)
+}
+
+func (s *stage) withFilter(ctx context.Context, o Options) (*Run, error) {
+	w := s.workload
 	h, err := host.New(ctx, host.Config{
-		Module: o.Module, Plugin: o.Plugin, OnProgress: o.OnProgress,
+		Module: o.Module, Plugin: s.plugin, Env: s.env, OnProgress: o.OnProgress,
 		Install: w.Install, Workers: w.Workers, Seed: o.Seed, Start: epoch,
 	})
 	if err != nil {
@@ -70,15 +83,22 @@ func WithFilter(ctx context.Context, w *Workload, o Options) (*Run, error) {
 type simulation struct {
 	world
 	*Run
-	upstream *upstream
-	accounts map[[2]string]bool
+	// upstreams has one for each of the workload's, or else for its provider.
+	upstreams []*upstream
+	accounts  map[[2]string]bool
 	// busy counts calls in progress and arrivals that are due.
 	busy int
 }
 
 func play(ctx context.Context, w *Workload, seed uint64, in world) (*Run, error) {
 	w = w.withDefaults()
-	s := &simulation{world: in, Run: &Run{workload: w}, upstream: w.Provider.start(), accounts: map[[2]string]bool{}}
+	s := &simulation{world: in, Run: &Run{workload: w}, accounts: map[[2]string]bool{}}
+	for i := range w.Upstreams {
+		s.upstreams = append(s.upstreams, w.Upstreams[i].start())
+	}
+	if len(s.upstreams) == 0 {
+		s.upstreams = append(s.upstreams, w.Provider.start())
+	}
 	var lastArrival time.Duration
 	for i := range w.Callers {
 		g := &w.Callers[i]
@@ -153,11 +173,11 @@ func (s *source) loop(next time.Duration) {
 
 // call starts a call, and runs then, unless it is nil, once the call has ended.
 func (s *source) call(then func()) {
-	g, p := s.group, &s.workload.Provider
+	g := s.group
 	record := &Call{Group: g.Name, Arrived: s.Elapsed(), spec: spec{
 		group: g, key: g.Keys[s.made%len(g.Keys)], members: g.Body,
 		input: g.Input.draw(s.random), output: g.Output.draw(s.random),
-		latency: p.Latency.draw(s.random), oneWay: p.Network.draw(s.random) / 2,
+		slowness: s.random.Float64(), distance: s.random.Float64(), number: len(s.Calls),
 		stream: s.random.Float64() < g.Stream, malformed: s.random.Float64() < g.Malformed,
 	}}
 	s.made++
@@ -166,7 +186,7 @@ func (s *source) call(then func()) {
 	seed := s.random.Uint64()
 	c := &caller{
 		simulation: s.simulation, Call: record, client: s.client, then: then,
-		request: record.spec.request(p), random: rand.New(rand.NewPCG(seed, 0)), luck: rand.New(rand.NewPCG(seed, 1)),
+		random: rand.New(rand.NewPCG(seed, 0)), luck: rand.New(rand.NewPCG(seed, 1)),
 	}
 	if g.GiveUp > 0 {
 		s.after(g.GiveUp, c.giveUp)

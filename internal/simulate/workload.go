@@ -19,11 +19,15 @@ import (
 // Workload is a provider, the callers that share it, and the proxy between them.
 // Zero values take the defaults that docs/simulate.md lists.
 type Workload struct {
-	Title    string
-	Provider Provider
-	Callers  []Group
-	Workers  int
-	Install  host.Install
+	Title string
+	// Provider is the only upstream if there are no pools. Otherwise it describes those that Upstreams leaves out.
+	Provider  Provider
+	Upstreams []Upstream
+	// ProxyRetries is how often the proxy sends a request again when the filter asks for a failover.
+	ProxyRetries int
+	Callers      []Group
+	Workers      int
+	Install      host.Install
 }
 
 // Provider is the upstream, and what happens to it.
@@ -44,6 +48,8 @@ type Event struct {
 	SpendQuota, TopUp bool
 	// Overload is how long every call is refused.
 	Overload time.Duration
+	// Unreachable is how long connections are refused, and Silent how long requests are taken and never answered.
+	Unreachable, Silent time.Duration
 }
 
 // Group is callers that behave alike. One of Burst, PerMinute and Loops says how they arrive.
@@ -58,7 +64,8 @@ type Group struct {
 	// Body holds further members of the request. With Fallback, a call that fails is made again without them.
 	Body     map[string]string
 	Fallback bool
-	// Calls take turns among Keys.
+	// Team names the team whose key the calls have. Otherwise they take turns among Keys.
+	Team    string
 	Keys    []string
 	Model   string
 	Headers host.Headers
@@ -88,14 +95,16 @@ type Range[T ~int64] struct{ Least, Most T }
 func Exactly[T ~int64](v T) Range[T] { return Range[T]{v, v} }
 
 // draw always takes one number, so that a change in one range leaves the other draws alone.
-func (r Range[T]) draw(random *rand.Rand) T {
+func (r Range[T]) draw(random *rand.Rand) T { return r.at(random.Float64()) }
+
+// at returns the value at a position from 0 to 1.
+func (r Range[T]) at(position float64) T {
 	ratio := float64(r.Most) / float64(r.Least)
-	return T(math.Round(float64(r.Least) * math.Pow(ratio, random.Float64())))
+	return T(math.Round(float64(r.Least) * math.Pow(ratio, position)))
 }
 
-// withDefaults returns a copy in which nothing is left out and the events are in order.
-func (w Workload) withDefaults() *Workload {
-	p := &w.Provider
+// setDefaults also puts the events in order.
+func (p *Provider) setDefaults() {
 	p.Dialect = cmp.Or(p.Dialect, provider.OpenAI)
 	p.Latency = cmp.Or(p.Latency, Exactly(time.Second))
 	p.Network = cmp.Or(p.Network, Range[time.Duration]{20 * time.Millisecond, 60 * time.Millisecond})
@@ -111,6 +120,20 @@ func (w Workload) withDefaults() *Workload {
 			}
 			p.Events[i].Limits = new(l)
 		}
+	}
+}
+
+// withDefaults returns a copy in which nothing is left out. Its Provider is the first upstream's, whose API the callers speak.
+func (w Workload) withDefaults() *Workload {
+	p := &w.Provider
+	p.setDefaults()
+	w.Upstreams = slices.Clone(w.Upstreams)
+	for i := range w.Upstreams {
+		w.Upstreams[i].setDefaults()
+		w.Upstreams[i].Accounts = map[string]string{"*": w.Upstreams[i].Name} // whatever the caller's key
+	}
+	if len(w.Upstreams) > 0 {
+		*p = w.Upstreams[0].Provider
 	}
 	w.Callers = slices.Clone(w.Callers)
 	for i := range w.Callers {
@@ -134,11 +157,21 @@ var epoch = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // upstream is the simulated provider with the events that are still to come.
 type upstream struct {
+	settings *Provider
 	provider *provider.Provider
 	events   []Event
 }
 
-func (p *Provider) start() *upstream { return &upstream{provider.New(p.Config), p.Events} }
+func (p *Provider) start() *upstream { return &upstream{p, provider.New(p.Config), p.Events} }
+
+// darkness says whether a request that arrives now is lost, and how.
+func (p *Provider) darkness(now time.Duration) (unreachable, silent bool) {
+	for _, e := range p.Events {
+		unreachable = unreachable || e.At <= now && now < e.At+e.Unreachable
+		silent = silent || e.At <= now && now < e.At+e.Silent
+	}
+	return unreachable, silent
+}
 
 func (u *upstream) respond(now time.Duration, r provider.Request) provider.Response {
 	for ; len(u.events) > 0 && u.events[0].At <= now; u.events = u.events[1:] {
@@ -149,7 +182,7 @@ func (u *upstream) respond(now time.Duration, r provider.Request) provider.Respo
 			u.provider.SpendQuota(0)
 		case e.TopUp:
 			u.provider.TopUp()
-		default:
+		case e.Overload > 0:
 			u.provider.OverloadUntil(epoch.Add(e.At + e.Overload))
 		}
 	}

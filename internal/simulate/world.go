@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/llmlimit/llmlimit/host"
@@ -14,25 +15,31 @@ type world interface {
 	after(d time.Duration, f func())
 	// exchange sends a whole request. It calls upstream for each attempt that arrives
 	// complete, and client with each frame of the response. abort disconnects.
-	exchange(request func() host.Frame, upstream func(reply func(host.Frame)), client func(host.Frame)) (abort func())
+	exchange(request func() host.Frame, upstream destination, client func(host.Frame)) (abort func())
 }
+
+// destination takes a request for the pool's upstream of that name, which is "" if no pool has routed it.
+type destination func(name string, reply func(host.Frame))
 
 // filtered is the world with the module in it.
 type filtered struct{ *host.Host }
 
 func (w filtered) after(d time.Duration, f func()) { w.After(d, f) }
 
-func (w filtered) exchange(request func() host.Frame, upstream func(func(host.Frame)), client func(host.Frame)) func() {
+func (w filtered) exchange(request func() host.Frame, upstream destination, client func(host.Frame)) func() {
 	frame := request()
-	received, length := 0, len(frame.Data)
+	received, length, name := 0, len(frame.Data), ""
 	stream := w.Open(host.StreamConfig{Client: client, Upstream: func(a *host.Attempt, f host.Frame) {
 		if f.Headers != nil {
-			received = 0
+			received, name = 0, f.Headers.Get(upstreamHeader)
+			if edited, err := strconv.Atoi(f.Headers.Get("content-length")); err == nil { // a pool may rename the model
+				length = edited
+			}
 		}
 		// A server acts once it has the content-length, whether or not the end follows.
 		received += len(f.Data)
 		if len(f.Data) > 0 && received == length {
-			upstream(a.Send)
+			upstream(name, a.Send)
 		}
 	}})
 	stream.Send(frame)
@@ -65,11 +72,11 @@ func (w *bare) after(d time.Duration, f func()) {
 	w.timers.Set(&heap.Item[func()]{Value: f}, w.now+d)
 }
 
-func (w *bare) exchange(_ func() host.Frame, upstream func(func(host.Frame)), client func(host.Frame)) func() {
+func (w *bare) exchange(_ func() host.Frame, upstream destination, client func(host.Frame)) func() {
 	return direct(upstream, client)
 }
 
-func direct(upstream func(func(host.Frame)), client func(host.Frame)) (abort func()) {
-	upstream(client)
+func direct(upstream destination, client func(host.Frame)) (abort func()) {
+	upstream("", client)
 	return func() {}
 }

@@ -26,9 +26,9 @@ func (u *upstream) nextChance(now time.Duration, p *Provider, wait time.Duration
 
 // Ideal returns the time to finish of a sender that knows all: it sends the calls
 // that the provider accepted, in the same order, each as soon as it would be accepted.
-// Limits in the filter's configuration do not bind it.
+// Limits in the filter's configuration do not bind it. It is 0 for a pool, which has no one provider.
 func (r *Run) Ideal() Seconds {
-	if len(r.accepted) == 0 {
+	if len(r.accepted) == 0 || len(r.workload.Upstreams) > 1 {
 		return 0
 	}
 	p := new(r.workload.Provider)
@@ -44,8 +44,12 @@ func (r *Run) Ideal() Seconds {
 	var now, end time.Duration
 	for _, trip := range r.accepted {
 		spec := &trip.call.spec
-		request, actual := spec.request(p), trip.Left+spec.oneWay
-		for now = max(now, trip.call.Arrived+spec.oneWay); ; {
+		request, actual := spec.request(p), trip.Left+spec.oneWay(p)
+		for now = max(now, trip.call.Arrived+spec.oneWay(p)); ; {
+			if unreachable, silent := p.darkness(now); (unreachable || silent) && now < actual {
+				now = min(now+probe, actual)
+				continue
+			}
 			refusal := upstream.respond(now, request).Record
 			// What the run achieved is possible, whatever the replay makes of it.
 			if refusal.Refusal == "" || now >= actual {
@@ -53,7 +57,7 @@ func (r *Run) Ideal() Seconds {
 			}
 			now = min(upstream.nextChance(now, p, refusal.Wait), actual)
 		}
-		end = max(end, now+spec.latency+spec.oneWay)
+		end = max(end, now+spec.latency(p)+spec.oneWay(p))
 	}
 	return seconds(end - r.Calls[0].Arrived)
 }
@@ -78,16 +82,21 @@ func perMinute(d provider.Dialect, l provider.Limits) meters {
 // calls took up to a time, on the meter where that is highest. What was on offer is
 // each account's starting level and its refill, less the unseen consumer's part.
 // It is 0 if there are no such limits, and can pass 1 on a meter that allows debt.
+// Of a pool, it is the first upstream's.
 func (r *Run) CapacityUsed(until time.Duration) float64 {
+	return r.capacityUsed(0, &r.workload.Provider, until)
+}
+
+func (r *Run) capacityUsed(upstream int, p *Provider, until time.Duration) float64 {
 	var used, offered meters
 	for _, trip := range r.accepted {
-		if cost := trip.record.Cost; trip.Left <= until {
+		if cost := trip.record.Cost; trip.Left <= until && trip.to == upstream {
 			used.add(meters{float64(cost.Requests), float64(cost.Tokens), float64(cost.InputTokens), float64(cost.OutputTokens)})
 		}
 	}
 	for _, trip := range r.openers {
-		if trip.Left <= until {
-			offered.add(r.workload.Provider.offer(trip.Left, until))
+		if trip.Left <= until && trip.to == upstream {
+			offered.add(p.offer(trip.Left, until))
 		}
 	}
 	var share float64
@@ -101,6 +110,13 @@ func (r *Run) CapacityUsed(until time.Duration) float64 {
 
 // offer returns what one account could have taken between two times.
 func (p *Provider) offer(from, to time.Duration) meters {
+	switch { // a window gives nothing back until its minute is over
+	case p.Limits.Burst > 0:
+	case p.Window == provider.FixedWindow:
+		to = from + to.Truncate(time.Minute) - from.Truncate(time.Minute)
+	case p.Window == provider.SlidingWindow:
+		to -= scale((to-from)%time.Minute, 1-p.Spent)
+	}
 	limits := p.Limits
 	events := p.Events
 	for ; len(events) > 0 && events[0].At <= from; events = events[1:] {
