@@ -49,6 +49,9 @@ type Caller struct {
 	Hints bool
 	// RetriedByProxy means that Envoy has used up this call's retries.
 	RetriedByProxy bool
+	// ProxyFailsOver means that a router in front of the filter obeys FailoverHeader. It is then
+	// asked for every client, since an SDK does not say that its retries are turned off.
+	ProxyFailsOver bool
 }
 
 // Plan is advice that still lacks its appointment.

@@ -12,7 +12,7 @@ const FailoverHeader = "x-llmlimit-failover"
 // Failover is the advice for a call that another upstream of its pool can take after a wait.
 func (c *Caller) Failover(wait time.Duration) Advice {
 	a := Advice{Retry: true, Elsewhere: true, Tell: min(roundUp(max(wait, 1), time.Millisecond), c.longestFromProvider())}
-	a.inProxy = wait <= 0 && (!c.Client.Known() || c.Client.Attempt >= c.Client.Retries)
+	a.inProxy = wait <= 0 && (c.ProxyFailsOver || !c.Client.Known() || c.Client.Attempt >= c.Client.Retries)
 	return a
 }
 

@@ -215,6 +215,7 @@ func (c *call) failOver(now time.Duration) bool {
 		return false
 	}
 	caller := c.caller()
+	caller.ProxyFailsOver = c.request.Headers.Get(attemptHeader) != ""
 	j.advice = caller.Failover(wait)
 	j.verdict.Status = advice.RetriedStatus(c.answer.Status, j.verdict.Class)
 	return true
