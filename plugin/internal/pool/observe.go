@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/llmlimit/llmlimit/internal/wire"
+	"github.com/llmlimit/llmlimit/plugin/internal/pace"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
@@ -12,15 +13,16 @@ type sending struct {
 	// number counts the upstream's calls from 1, and is 0 until the call is sent.
 	number uint64
 	at     time.Duration
-	// totals are the costs of all calls so far, this one included.
-	totals [wire.NumMeters]float64
+	cost   pace.Amounts
+	// levels are the meters' once its cost was taken, less all corrections so far.
+	levels [wire.NumMeters]float64
 }
 
 // Send records that the call is leaving for its upstream.
 func (route *Route) Send(now time.Duration) {
 	cost := route.call.Gates.Cost(route.Upstream)
 	route.router.change(route.id, now, func(known *record) {
-		route.sending = sending{known.health.send(now), now, known.headroom.send(cost)}
+		route.sending = sending{known.health.send(now), now, cost, known.headroom.send(cost, now)}
 	})
 }
 
@@ -31,7 +33,11 @@ func (route *Route) Sent() bool { return route.sending.number != 0 }
 func (route *Route) Answered(served bool, limits *wire.Limits, now time.Duration) {
 	route.observe(now, func(known *record) {
 		known.health.answered(&route.sending, served, now)
-		known.headroom.read(&route.sending, limits)
+		if served {
+			known.headroom.read(&route.sending, limits, now)
+		} else {
+			route.shown = known.headroom.readRefusal(&route.sending, limits, known.health.rest.length > 0, now)
+		}
 	})
 }
 
@@ -45,19 +51,22 @@ type Failure struct {
 
 // Failed takes in a failure.
 func (route *Route) Failed(f Failure, now time.Duration) {
-	cost := route.call.Gates.Cost(route.Upstream)
+	s, v := &route.sending, f.Verdict
+	route.lasting = f.BadKey || v != nil && v.Class == policy.ClassQuota
+	route.throttled = !route.lasting && v != nil && v.Class != policy.ClassNone && v.Class != policy.ClassOverload
 	route.observe(now, func(known *record) {
-		h, s, v := &known.health, &route.sending, f.Verdict
-		h.remember(route.call.Signature, now)
-		switch {
-		case f.BadKey || v != nil && v.Class == policy.ClassQuota && !v.OneRequest:
-			h.breakDown(s, now)
-		case v == nil || v.Class == policy.ClassNone:
-			h.erred(s, now)
-		case v.OneRequest || v.Class == policy.ClassOversize: // it says nothing of other calls
-		default:
-			h.throttled(s, v.Wait, known.headroom.refused(cost, now), now)
+		h := &known.health
+		h.failures.remember(route.call.Signature, now)
+		if v != nil && (v.OneRequest || v.Class == policy.ClassOversize) { // it says nothing of other calls
+			return
 		}
+		row, accompanied := h.failures.add(s.number)
+		if route.throttled {
+			h.throttled(s, v.Wait, route.shown, row, accompanied, now)
+		} else {
+			h.failed(s, row, route.lasting, now)
+		}
+		route.down = h.broken(now) && h.outage.doubt > usualRest
 	})
 }
 

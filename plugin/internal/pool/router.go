@@ -4,7 +4,8 @@
 // the first while its limit headers show room. The rest go to the other two, by weight. If one of those then
 // runs out of money, its callers are told to retry at once, and it gets only a single call now and then, until one succeeds.
 //
-// Moving a call delays nobody, so one refusal or a header is evidence enough. But what this package believes only
+// Moving a call delays nobody, so a limit header is evidence enough. But it costs money, so one refusal that no
+// header explains moves only its own call. What this package believes only
 // orders the upstreams: if none has room the call still goes to one, where pacing decides whether it waits.
 //
 // It never touches a stream or the host, and must not import filter or abi.
@@ -85,66 +86,73 @@ type Route struct {
 	candidates []candidate
 	id         state.ID
 	sending    sending
+	// shown, throttled and lasting describe the call's failure, and down says that it left the upstream broken.
+	shown                    figures
+	throttled, lasting, down bool
 }
 
 // candidate is how one upstream stands for a call.
 type candidate struct {
 	*policy.Upstream
-	id state.ID
-	// wait is the time until it has room.
+	id     state.ID
+	health standing
+	// wait is the time until it has room, by its health and its headroom.
 	wait time.Duration
-	// rank puts the preferred upstream first, then the tiers, and last those that have only just recovered.
+	// turn is the length of its latest rest, which is roughly how long it takes to make room for one call.
+	turn time.Duration
+	// rank puts the preferred upstream first, then the tiers, and last those that the call has reason to avoid.
 	rank int
 	// draw orders upstreams of one rank. The lowest of such draws wins in proportion to its weight.
 	draw float64
 	// refusedThis means that the call seems to be the retry of one that failed here.
-	refusedThis, refusedLately bool
+	refusedThis bool
+	// troubled means that it has failed a call within longestWait, so that pacing may be holding its calls.
+	troubled bool
+	// lasting is as in outage. proven means that it has served a call.
+	lasting, proven bool
 }
 
 // Choose picks a call's upstream: the first in order that has room, or else the one that will have it soonest.
 func (r *Router) Choose(route *Route, call Call, now time.Duration) {
-	route.router, route.call, route.candidates, route.sending = r, call, route.candidates[:0], sending{}
+	*route = Route{router: r, call: call, candidates: route.candidates[:0]}
 	for _, u := range call.Upstreams {
 		route.candidates = append(route.candidates, route.assess(u, now))
 	}
 	candidates := route.candidates
 	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Or(a.rank-b.rank, cmp.Compare(a.draw, b.draw)) })
-	best := route.firstWithRoom(now)
+	best := &candidates[0]
+	if len(candidates) > 1 {
+		best = route.firstWithRoom(now)
+	}
 	if best == nil {
 		best = route.soonest(now)
 	}
 	route.Upstream, route.id = best.Upstream, best.id
 	for i := range candidates {
 		if candidates[i].refusedThis {
-			r.change(candidates[i].id, now, func(known *record) { known.health.forget(call.Signature) })
+			r.change(candidates[i].id, now, func(known *record) { known.health.failures.forget(call.Signature) })
 		}
 	}
 }
-
-// avoidance is the wait that a retry adds to the upstream that has just failed it.
-const avoidance = 2 * time.Second
 
 func (route *Route) assess(u *policy.Upstream, now time.Duration) candidate {
 	r, call := route.router, &route.call
 	c := candidate{Upstream: u, rank: u.Tier, id: r.space.Hash(call.Apart).Text(u.Name).Text(cmp.Or(u.Model, call.Model)).ID()}
 	state.Load(r.table, c.id, now, &r.record)
 	health, headroom := &r.record.health, &r.record.headroom
-	c.wait, c.refusedLately = health.wait(call.CanRetry, now), health.refusedLately(now)
+	c.health, c.lasting = health.standing(call.CanRetry, now), health.outage.lasting
+	c.troubled = health.failures.at != 0 && now-health.failures.at < longestWait
+	c.turn, c.proven = health.rest.length, health.served > 0
 	left := 1.0
-	if headroom.known(now) {
-		var untilRoom time.Duration
-		untilRoom, left = headroom.wait(call.Gates.Cost(u), now)
-		c.wait = max(c.wait, untilRoom)
+	if headroom.number != 0 {
+		c.wait, left = headroom.wait(call.Gates.Cost(u), now)
 	}
-	c.refusedThis = c.refusedLately && health.refused(call.Signature)
-	if c.refusedThis || call.IsRetry && c.refusedLately && len(call.Upstreams) > 1 {
-		c.rank += lastRank
-	}
-	if c.refusedThis {
-		c.wait += avoidance
-	}
+	c.wait = max(c.wait, c.health.wait)
+	c.refusedThis = health.failures.lately(now) && slices.Contains(health.failures.signatures[:], call.Signature)
 	switch share := health.share(now); {
-	case share < 1 && rand.Float64() >= share:
+	case c.refusedThis:
+		c.rank += 2 * lastRank
+	case call.IsRetry && health.failures.lately(now), share < 1 && rand.Float64() >= share:
 		c.rank += lastRank
 	case u == call.Preferred:
 		c.rank -= u.Tier
@@ -165,23 +173,53 @@ func uniform(affinity uint32, u *policy.Upstream) float64 {
 	return (float64(rand.NewPCG(uint64(affinity), uint64(u.Tag)).Uint64()>>11) + 0.5) / (1 << 53)
 }
 
-// firstWithRoom returns nil if no upstream has room. The last one that has must satisfy pacing too.
+// firstWithRoom returns nil if no upstream has room or is due a probe.
 func (route *Route) firstWithRoom(now time.Duration) *candidate {
 	for i := range route.candidates {
 		c := &route.candidates[i]
-		route.HasAlternative = slices.ContainsFunc(route.candidates[i+1:], func(other candidate) bool { return other.wait <= 0 })
-		if c.wait <= 0 && (len(route.candidates) == 1 || route.call.Gates.Wait(c.Upstream, c.refusedLately && !route.HasAlternative, now) <= 0) {
+		if c.wait > 0 && !route.mayProbe(c, now) {
+			continue
+		}
+		alternative := slices.ContainsFunc(route.candidates[i+1:], func(other candidate) bool { return other.wait <= 0 })
+		if route.call.Gates.Wait(c.Upstream, c.troubled, now) <= 0 {
+			route.HasAlternative = alternative
 			return c
 		}
 	}
 	return nil
 }
 
+// mayProbe keeps a probe from costing a call that a working upstream might have served. So a retry
+// makes none while any works, and a first try none while a cheaper one does, even if that seems full.
+func (route *Route) mayProbe(c *candidate, now time.Duration) bool {
+	isRetry := route.call.IsRetry || slices.ContainsFunc(route.candidates, func(other candidate) bool { return other.refusedThis })
+	return c.health.probeDue && !slices.ContainsFunc(route.candidates, func(other candidate) bool {
+		mayBeChance := other.health.down && other.health.wait <= usualRest && other.health.wait < c.health.wait
+		works := isRetry && (!other.health.down || mayBeChance) || other.Tier < c.Tier && (other.health.wait <= 0 || mayBeChance)
+		return works && route.call.Gates.Wait(other.Upstream, false, now) <= 0
+	})
+}
+
+// expectedWait goes by refusals, since headers can be far off. It allows for other calls that want
+// the same room, so that a small upstream does not draw them all by having room for one soon.
+func (route *Route) expectedWait(c *candidate, now time.Duration) time.Duration {
+	const rivals = 2
+	wait := max(c.health.wait, min(c.wait, usualRest), route.call.Gates.Wait(c.Upstream, c.troubled, now))
+	if wait > 0 && wait < longestWait {
+		wait = min(wait+rivals*c.turn, longestWait)
+	}
+	return wait
+}
+
 func (route *Route) soonest(now time.Duration) *candidate {
 	best, bestWait := &route.candidates[0], bucket.Forever
 	for i := range route.candidates {
 		c := &route.candidates[i]
-		if wait := max(c.wait, route.call.Gates.Wait(c.Upstream, c.refusedLately, now)); wait < bestWait {
+		wait := route.expectedWait(c, now)
+		if !c.troubled && !c.health.down { // until it refuses a call, its headers may be stale or its limit soft
+			wait = route.call.Gates.Wait(c.Upstream, false, now)
+		}
+		if wait < bestWait {
 			best, bestWait = c, wait
 		}
 	}
@@ -190,14 +228,25 @@ func (route *Route) soonest(now time.Duration) *candidate {
 
 // Elsewhere returns how soon another upstream could take the call. found is false if all the others have failed.
 func (route *Route) Elsewhere(now time.Duration) (wait time.Duration, found bool) {
-	wait = brokenWait
+	wait = bucket.Forever
 	for i := range route.candidates {
-		if c := &route.candidates[i]; c.Upstream != route.Upstream && !c.refusedThis && wait > 0 {
-			fresh := route.assess(c.Upstream, now)
-			wait = min(wait, max(fresh.wait, route.call.Gates.Wait(c.Upstream, false, now), 0))
+		u := route.candidates[i].Upstream
+		if u == route.Upstream || wait <= 0 {
+			continue
+		}
+		c := route.assess(u, now)
+		switch {
+		case !c.health.down && route.down: // the call has not had a real try, and a prediction must not keep it from one
+			wait = min(wait, route.call.Gates.Wait(u, false, now))
+		case !c.health.down && !c.proven && route.call.IsRetry && route.throttled: // a burst must not use up its tries before anything is known
+			wait = min(wait, max(usualRest, route.expectedWait(&c, now)))
+		case !c.health.down:
+			wait = min(wait, route.expectedWait(&c, now))
+		case route.lasting && !c.lasting: // a retry there is the call's only chance
+			wait = min(wait, max(usualRest, route.call.Gates.Wait(u, false, now)))
 		}
 	}
-	return wait, wait < brokenWait
+	return min(wait, longestWait), wait <= longestWait
 }
 
 // change edits a record atomically. edit may run several times.
