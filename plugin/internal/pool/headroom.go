@@ -15,6 +15,8 @@ const (
 	tokenError = 1.15
 	// mostDoublings takes a minute down to a second.
 	mostDoublings = 6
+	// largestFigure keeps sums of corrections exact to a unit.
+	largestFigure = 1e12
 )
 
 // headroom keeps a copy of each of an upstream's buckets, and corrects it by the limit headers.
@@ -72,7 +74,7 @@ func (h *headroom) send(cost pace.Amounts, now time.Duration) (levels [wire.NumM
 }
 
 // read takes in an answer's figures, unless a later call's have come already.
-func (h *headroom) read(s *sending, limits *wire.Limits, now time.Duration) {
+func (h *headroom) read(s *sending, limits *wire.Limits, served bool, now time.Duration) {
 	if s.number < h.number {
 		return
 	}
@@ -83,16 +85,16 @@ func (h *headroom) read(s *sending, limits *wire.Limits, now time.Duration) {
 		}
 		r, m := &limits[i], &h.meters[i]
 		isNew := m.limit == 0
-		correction := float64(r.Remaining) - s.levels[i] - m.corrected
-		if !isNew && correction >= m.limit/3 {
+		correction := min(float64(r.Remaining), largestFigure) - s.levels[i] - m.corrected
+		if served && !isNew && correction >= m.limit/3 {
 			m.doublings = min(m.doublings+1, mostDoublings)
 		}
-		m.limit, m.rate, h.number = float64(r.Limit), refillRate(r, m.doublings), s.number
+		m.limit, m.rate, h.number = min(float64(r.Limit), largestFigure), refillRate(r, m.doublings), s.number
 		m.level, m.corrected = m.level+correction, m.corrected+correction
 		if isNew { // the copy has had no refill so far
 			m.level += m.rate * (now - s.at).Seconds()
 		}
-		m.level = min(m.level, m.limit)
+		m.level = min(max(m.level, -m.limit), m.limit)
 	}
 }
 
@@ -121,7 +123,7 @@ func (h *headroom) readRefusal(s *sending, limits *wire.Limits, rested bool, now
 	if _, left := h.wait(s.cost, now); shown == showSpent && h.number != 0 && left > 0.5 && !rested {
 		return showRoom
 	}
-	h.read(s, limits, now)
+	h.read(s, limits, false, now)
 	if shown == showSpent && !rested { // the refusals until a call is served again count once
 		h.margin, h.marginAt = min(2*h.marginNow(now), mostMargin), now
 		for i := range h.meters {

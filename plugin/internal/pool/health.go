@@ -18,6 +18,8 @@ const (
 	longestRefill = 3 * time.Second
 	// usualRest follows a throttle where no stated wait is believed. A long rest has probes, from usualRest to restProbeGap apart.
 	usualRest, restProbeGap = time.Second, 10 * time.Second
+	// longestHiddenLimit is the longest window that limit headers leave out. Azure enforces requests over 10 s.
+	longestHiddenLimit = 10 * time.Second
 	// longestWait bounds every wait that this package predicts.
 	longestWait = time.Minute
 	// retryWindow is how long after a failure its retry is expected.
@@ -153,6 +155,9 @@ func (h *health) standing(canRetry bool, now time.Duration) standing {
 	case h.broken(now):
 		s.wait, s.down = h.outage.doubt, true
 		probeAt = h.failures.at + min(max(h.failures.at-h.outage.since, shortestProbeGap), longestProbeGap)
+		if h.served == 0 { // it may never work, and each probe costs a call one of its tries
+			probeAt += 2 * (probeAt - h.failures.at)
+		}
 		if h.sent > h.failures.highest && h.sentAt >= h.failures.at { // one is on its way
 			probeAt = h.sentAt + longestProbeGap
 		}
@@ -241,7 +246,7 @@ func (h *health) throttled(s *sending, stated time.Duration, shown figures, row 
 	length := usualRest
 	switch {
 	// A limit that the headers leave out is a short one. A long wait beside room is one backend's, or one end user's.
-	case shown == showRoom && stated > 2*usualRest && row <= brokenAfter:
+	case shown == showRoom && stated > longestHiddenLimit && row <= brokenAfter:
 		return
 	case restFailed && shown == showSpent:
 		length = max(min(4*h.rest.length, restProbeGap), stated)
@@ -251,6 +256,8 @@ func (h *health) throttled(s *sending, stated time.Duration, shown figures, row 
 		length = max(stated, shortestProbeGap/4)
 	case !accompanied:
 		return
+	case row > 1 && stated <= longestHiddenLimit:
+		length = max(stated, usualRest)
 	}
 	length = min(length, longestWait)
 	if s.number > h.rest.sent || now+length > h.rest.until {

@@ -34,7 +34,7 @@ func (route *Route) Answered(served bool, limits *wire.Limits, now time.Duration
 	route.observe(now, func(known *record) {
 		known.health.answered(&route.sending, served, now)
 		if served {
-			known.headroom.read(&route.sending, limits, now)
+			known.headroom.read(&route.sending, limits, true, now)
 		} else {
 			route.shown = known.headroom.readRefusal(&route.sending, limits, known.health.rest.length > 0, now)
 		}

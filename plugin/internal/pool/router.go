@@ -200,10 +200,11 @@ func (route *Route) mayProbe(c *candidate, now time.Duration) bool {
 	})
 }
 
-// expectedWait goes by refusals, since headers can be far off. It allows for other calls that want
-// the same room, so that a small upstream does not draw them all by having room for one soon.
+// rivals is how many other calls are taken to want the same room, so that a small upstream does not draw them all by having room for one soon.
+const rivals = 2
+
+// expectedWait goes by refusals and pacing, since headers can be far off.
 func (route *Route) expectedWait(c *candidate, now time.Duration) time.Duration {
-	const rivals = 2
 	wait := max(c.health.wait, min(c.wait, usualRest), route.call.Gates.Wait(c.Upstream, c.troubled, now))
 	if wait > 0 && wait < longestWait {
 		wait = min(wait+rivals*c.turn, longestWait)
@@ -211,12 +212,22 @@ func (route *Route) expectedWait(c *candidate, now time.Duration) time.Duration 
 	return wait
 }
 
+// soonest is for a call that no upstream has room for. A first try stays in the cheapest tier
+// that works, as it would with no pool: predictions are too weak to stake its only try on.
 func (route *Route) soonest(now time.Duration) *candidate {
 	best, bestWait := &route.candidates[0], bucket.Forever
 	for i := range route.candidates {
 		c := &route.candidates[i]
+		if !route.call.IsRetry && slices.ContainsFunc(route.candidates, func(other candidate) bool {
+			return other.Tier < c.Tier && !other.health.down && route.call.Gates.Wait(other.Upstream, false, now) <= 0
+		}) {
+			continue
+		}
 		wait := route.expectedWait(c, now)
-		if !c.troubled && !c.health.down { // until it refuses a call, its headers may be stale or its limit soft
+		switch {
+		case c.health.down && wait == longestWait: // any that is only full goes before it
+			wait *= 2
+		case !c.troubled && !c.health.down: // until it refuses a call, its headers may be stale or its limit soft
 			wait = route.call.Gates.Wait(c.Upstream, false, now)
 		}
 		if wait < bestWait {
@@ -235,8 +246,9 @@ func (route *Route) Elsewhere(now time.Duration) (wait time.Duration, found bool
 			continue
 		}
 		c := route.assess(u, now)
+		skipped := u.Tier < route.Upstream.Tier && c.health.wait <= 0 && !route.call.IsRetry
 		switch {
-		case !c.health.down && route.down: // the call has not had a real try, and a prediction must not keep it from one
+		case skipped, !c.health.down && route.down: // a prediction must not keep the call from its best chance
 			wait = min(wait, route.call.Gates.Wait(u, false, now))
 		case !c.health.down && !c.proven && route.call.IsRetry && route.throttled: // a burst must not use up its tries before anything is known
 			wait = min(wait, max(usualRest, route.expectedWait(&c, now)))
