@@ -76,7 +76,7 @@ func metSpentQuota(run *Run, g *Group) func(index int) bool {
 	for _, c := range run.Calls {
 		if c.Group == g.Name {
 			met = append(met, !g.Fallback && slices.ContainsFunc(c.Tries, func(t *Try) bool {
-				return slices.ContainsFunc(t.Trips, func(trip *Trip) bool { return trip.Refusal == provider.Quota })
+				return slices.ContainsFunc(t.Trips, func(trip *Trip) bool { return trip.Refusal == provider.Quota && trip.to == 0 })
 			}))
 		}
 	}
@@ -86,10 +86,20 @@ func metSpentQuota(run *Run, g *Group) func(index int) bool {
 // harms runs a workload on some seeds, with and without the filter, and judges each group's totals.
 func harms(t *testing.T, w *Workload, config string, firstSeed, runs uint64) (found []string) {
 	t.Helper()
+	return harmsAgainst(t, w, nil, config, firstSeed, runs)
+}
+
+// harmsAgainst compares with the filter's run of a baseline, if that is not nil.
+func harmsAgainst(t *testing.T, w, baseline *Workload, config string, firstSeed, runs uint64) (found []string) {
+	t.Helper()
 	groups := slices.CompactFunc(slices.Clone(w.Callers), func(a, b Group) bool { return a.Name == b.Name })
 	without, with := make([]fate, len(groups)), make([]fate, len(groups))
 	for seed := firstSeed; seed < firstSeed+runs; seed++ {
 		o := runSeed(t, w, Options{Seed: seed, Plugin: config})
+		if baseline != nil {
+			other := runSeed(t, baseline, Options{Seed: seed, Plugin: config})
+			o.without = func() *Run { return other.Run }
+		}
 		for i := range groups {
 			g := &groups[i]
 			excused := metSpentQuota(o.Run, g)
@@ -118,26 +128,32 @@ func TestNeverWorse(t *testing.T) { checkWorkloads(t, false) }
 func TestRecurringBursts(t *testing.T) { checkWorkloads(t, true) }
 
 func checkWorkloads(t *testing.T, bursts bool) {
+	checkDrawn(t, len(upstreamKinds), func(seed uint64) (w, baseline *Workload) { return randomWorkload(seed, bursts), nil })
+}
+
+// checkDrawn judges so many workloads, from the seed LLMLIMIT_FIRST_WORKLOAD on.
+func checkDrawn(t *testing.T, usual int, draw func(seed uint64) (w, baseline *Workload)) {
 	t.Parallel()
-	count, err := strconv.ParseUint(cmp.Or(os.Getenv("LLMLIMIT_WORKLOADS"), strconv.Itoa(len(upstreamKinds))), 10, 32)
-	if err != nil {
-		t.Fatal("LLMLIMIT_WORKLOADS must be a whole number")
+	count, err := strconv.ParseUint(cmp.Or(os.Getenv("LLMLIMIT_WORKLOADS"), strconv.Itoa(usual)), 10, 32)
+	start, startErr := strconv.ParseUint(cmp.Or(os.Getenv("LLMLIMIT_FIRST_WORKLOAD"), "0"), 10, 32)
+	if err != nil || startErr != nil {
+		t.Fatal("LLMLIMIT_WORKLOADS and LLMLIMIT_FIRST_WORKLOAD must be whole numbers")
 	}
 	var retried, worse atomic.Int64
 	t.Cleanup(func() {
 		t.Logf("%d workloads, %d run again on %d seeds, %d worse with the filter", count, retried.Load(), retrials, worse.Load())
 	})
-	for seed := range count {
+	for seed := start; seed < start+count; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			w := randomWorkload(seed, bursts)
-			first := harms(t, w, "", seed, 1)
+			w, baseline := draw(seed)
+			first := harmsAgainst(t, w, baseline, "", seed, 1)
 			if first == nil {
 				return
 			}
 			retried.Add(1)
 			t.Logf("%s: on one seed, %v", w.Title, first)
-			if found := harms(t, w, "", 1<<32+seed*retrials, retrials); found != nil {
+			if found := harmsAgainst(t, w, baseline, "", 1<<32+seed*retrials, retrials); found != nil {
 				worse.Add(1)
 				t.Errorf("WORSE (%d) %s: %v", seed, w.Title, found)
 			}

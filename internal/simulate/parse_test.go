@@ -164,7 +164,7 @@ func TestTheDocsAreComplete(t *testing.T) {
 	// The parser lists what it knows when it meets a word that is near none.
 	for _, shape := range []string{
 		"%s: 1", "provider: {%s: 1}", "provider: {limits: {%s: 1}}", "provider: {events: {%s: 1}}", "provider: {ramp: {%s: 1}}",
-		"callers: {%s: 1}", "callers: {sdk: %s}", "provider: {dialect: %s}", "install: %s",
+		"callers: {%s: 1}", "upstreams: {%s: 1}", "callers: {sdk: %s}", "provider: {dialect: %s}", "install: %s",
 	} {
 		_, err := Parse("", fmt.Appendf(nil, shape, "zzzzzzzz"))
 		_, choices, ok := strings.Cut(fmt.Sprint(err), "the choices are ")

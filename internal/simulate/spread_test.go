@@ -57,12 +57,14 @@ var spread = []setting{
 // sample returns some of the spread for a goal that is slow to run, or all of it if seeds are asked for.
 func sample(names ...string) (settings []setting) {
 	for _, s := range spread {
-		if slices.Contains(names, s.name) || os.Getenv("LLMLIMIT_SEEDS")+os.Getenv("LLMLIMIT_SEED") != "" {
+		if slices.Contains(names, s.name) || manySeeds() {
 			settings = append(settings, s)
 		}
 	}
 	return settings
 }
+
+func manySeeds() bool { return os.Getenv("LLMLIMIT_SEEDS")+os.Getenv("LLMLIMIT_SEED") != "" }
 
 // workload gives the groups the setting's SDK, keys and sizes, where they have none.
 func (s setting) workload(spent float64, groups ...Group) *Workload {
@@ -126,6 +128,7 @@ func named(name string, g Group) Group {
 // outcome is one seed's runs. The one with no filter is made only if a goal needs it.
 type outcome struct {
 	*Run
+	seed    uint64
 	without func() *Run
 }
 
@@ -215,7 +218,7 @@ func runSeed(t *testing.T, w *Workload, o Options) outcome {
 	if with.Errors > 0 {
 		t.Errorf("seed %d: the filter counted %d faults of its own: %v", o.Seed, with.Errors, with.Logs)
 	}
-	return outcome{with, sync.OnceValue(func() *Run {
+	return outcome{with, o.Seed, sync.OnceValue(func() *Run {
 		without, err := WithoutFilter(t.Context(), w, o.Seed)
 		if err != nil {
 			t.Fatalf("seed %d: %v", o.Seed, err)
