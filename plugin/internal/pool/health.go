@@ -148,14 +148,15 @@ type standing struct {
 	down, probeDue bool
 }
 
-func (h *health) standing(canRetry bool, now time.Duration) standing {
+// standing is told whether the upstream is a spare, which means that the call has a cheaper one.
+func (h *health) standing(canRetry, isSpare bool, now time.Duration) standing {
 	var s standing
 	var probeAt time.Duration
 	switch {
 	case h.broken(now):
 		s.wait, s.down = h.outage.doubt, true
 		probeAt = h.failures.at + min(max(h.failures.at-h.outage.since, shortestProbeGap), longestProbeGap)
-		if h.served == 0 { // it may never work, and each probe costs a call one of its tries
+		if isSpare && h.served == 0 { // it may never work, and each probe costs a call one of its tries
 			probeAt += 2 * (probeAt - h.failures.at)
 		}
 		if h.sent > h.failures.highest && h.sentAt >= h.failures.at { // one is on its way

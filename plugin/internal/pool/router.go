@@ -140,7 +140,8 @@ func (route *Route) assess(u *policy.Upstream, now time.Duration) candidate {
 	c := candidate{Upstream: u, rank: u.Tier, id: r.space.Hash(call.Apart).Text(u.Name).Text(cmp.Or(u.Model, call.Model)).ID()}
 	state.Load(r.table, c.id, now, &r.record)
 	health, headroom := &r.record.health, &r.record.headroom
-	c.health, c.lasting = health.standing(call.CanRetry, now), health.outage.lasting
+	isSpare := slices.ContainsFunc(call.Upstreams, func(other *policy.Upstream) bool { return other.Tier < u.Tier })
+	c.health, c.lasting = health.standing(call.CanRetry, isSpare, now), health.outage.lasting
 	c.troubled = health.failures.at != 0 && now-health.failures.at < longestWait
 	c.turn, c.proven = health.rest.length, health.served > 0
 	left := 1.0
