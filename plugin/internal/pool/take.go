@@ -161,11 +161,13 @@ func modelMovesToBody(u *policy.Upstream, call *policy.Call) bool {
 	return strings.Contains(call.Headers.Get(":path"), deployments) && !strings.Contains(u.PathFor(call), deployments)
 }
 
+var collections = []string{"files", "uploads", "batches", "conversations", "vector_stores"}
+
 // createsState reports a POST to a collection, which names nothing that exists.
 func createsState(call *policy.Call) bool {
 	path := wire.CleanPath(call.Headers.Get(":path"))
 	collection := path[strings.LastIndexByte(path, '/')+1:]
-	return call.Headers.Get(":method") == "POST" && strings.Contains(" files uploads batches conversations vector_stores ", " "+collection+" ") &&
+	return call.Headers.Get(":method") == "POST" && slices.Contains(collections, collection) &&
 		!strings.Contains(path, "/vector_stores/")
 }
 
