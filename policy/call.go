@@ -80,7 +80,16 @@ func findHost(c *Call) string {
 	return host
 }
 
-func (c *Call) path() string { return wire.CleanPath(c.Headers.Get(":path")) }
+func (c *Call) path() string { return wire.CleanPath(c.untaggedPath()) }
+
+// untaggedPath is what every rule must see, since it is what a pool sends on.
+func (c *Call) untaggedPath() string {
+	path := c.Headers.Get(":path")
+	if len(c.engine.config.Pools) > 0 {
+		path, _ = wire.UntagPath(path)
+	}
+	return path
+}
 
 // The paths of Envoy's attributes. As variables they cost no allocation to pass.
 var (

@@ -34,10 +34,14 @@ func findKey(c *Call) string {
 	if credential == "" {
 		return ""
 	}
-	digest, ok := c.engine.digests.get(credential)
+	return c.engine.digestOf(credential)
+}
+
+func (e *Engine) digestOf(credential string) string {
+	digest, ok := e.digests.get(credential)
 	if !ok {
 		digest = Digest(credential)
-		c.engine.digests.put(strings.Clone(credential), digest, len(credential)+len(digest))
+		e.digests.put(strings.Clone(credential), digest, len(credential)+len(digest))
 	}
 	return digest
 }

@@ -194,7 +194,8 @@ func (e *Engine) Evaluations() uint64 { return e.evaluations }
 // returns nil if the request is not an LLM call.
 func (e *Engine) Begin(c *Call, h wire.Headers) *Provider {
 	*c = Call{}
-	c.engine, c.Headers, c.Target = e, h, e.reading.paths.TargetOf(h)
+	c.engine, c.Headers = e, h
+	c.Target = e.reading.paths.TargetOf(h, c.untaggedPath())
 	c.provider = e.identify.decide(c)
 	if c.provider != nil && c.provider.unknownPath {
 		c.provider, c.UnknownPathOwner = nil, c.provider

@@ -1,6 +1,10 @@
 package policy
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/llmlimit/llmlimit/internal/wire"
+)
 
 func (c *Config) readKeys(n node) {
 	c.Keys, c.teams = map[string]string{}, map[string]bool{}
@@ -16,6 +20,12 @@ func (c *Call) Team() string {
 		return ""
 	}
 	return c.engine.config.Keys[c.Key()]
+}
+
+// HoldsTeamKey reports a header, or the path, that has a team's key. That need not be the credential by which the caller is known.
+func (c *Call) HoldsTeamKey(header [2]string) bool {
+	credential := wire.Credential(wire.Headers{header}, nil)
+	return credential != "" && c.engine.config.Keys[c.engine.digestOf(credential)] != ""
 }
 
 // IsKnown reports whether the caller has a team's key or, where tenants are mTLS identities, one of those.

@@ -209,11 +209,11 @@ var unknownProvider = Provider{Name: "openai-compatible"}
 
 // OnlyForPools reports whether the call has a team's key or an id that a pool has tagged. Either shows that it is an LLM call.
 func (c *Call) OnlyForPools() bool {
-	if len(c.engine.config.Pools) == 0 {
+	if len(c.engine.config.Pools) == 0 || c.Target.Endpoint == "" {
 		return false
 	}
 	_, tags := wire.UntagPath(c.Headers.Get(":path"))
-	return tags.Count > 0 || c.Target.Endpoint != "" && c.Team() != ""
+	return tags.Count > 0 || c.Team() != ""
 }
 
 // AdmissionVariesByUpstream is false if a call meets the same limits and access rules at every upstream.

@@ -173,6 +173,8 @@ func (u *Upstream) apiByURL() wire.API {
 		return wire.APIBedrock
 	case u.isAzure(), u.Host == "api.openai.com", strings.HasSuffix(u.Host, ".api.openai.com"):
 		return wire.APIOpenAI
+	case strings.HasSuffix(path, "/v1/"): // other SDKs add the version themselves
+		return wire.APIOpenAI
 	}
 	return ""
 }
@@ -183,6 +185,16 @@ func (u *Upstream) IsNamedBy(c *Call) bool {
 		return c.Host() == u.Host
 	}
 	return strings.EqualFold(c.Headers.Get(":authority"), u.Authority)
+}
+
+// TakesCallersKey reports whether the upstream gets the caller's own credential, so that each key is an account of its own there.
+func (u *Upstream) TakesCallersKey(c *Call) bool {
+	return u.KeyEnv == "" && u.IsNamedBy(c) && c.Team() == ""
+}
+
+// NamesModelInPath reports whether the path with which a call goes to the upstream names a model.
+func (u *Upstream) NamesModelInPath(c *Call) bool {
+	return c.engine.reading.paths.Target(c.Headers.Get(":method"), u.PathFor(c)).Model != ""
 }
 
 // CredentialHeader returns the header in which the upstream wants a key for a call that goes Via it.

@@ -119,6 +119,8 @@ free_paths := [
 	{"endpoint": "stored", "methods": "other", "paths": ["/responses/*", "/responses/*/*", "/interactions/*", "/interactions/*/*", "/completions/*", "/completions/*/*"]},
 	{"endpoint": "stored", "paths": ["/responses/*/cancel", "/interactions/*/cancel", "/interactions/*:cancel", "/completions/*/cancel"]},
 	{"endpoint": "resources", "methods": "other", "paths": ["/chat/deferred-completion/*", "/threads/*/runs/*"]},
+	{"endpoint": "resources", "methods": "other", "paths": ["/v1/conversations/*", "/videos/*", "/videos/*/content", "/cachedContents/*", "/models/*/operations/*", "/threads/*", "/threads/*/messages", "/assistants/*"]},
+	{"endpoint": "resources", "methods": "any", "paths": ["/v1/conversations/*/items", "/v1/conversations/*/items/*", "/v1/containers", "/v1/containers/*"]},
 	# These name a model or hold a prompt, and run nothing.
 	{"endpoint": "resources", "paths": ["/v1/agents", "/v1/agents/*", "/assistants", "/assistants/*", "/threads/*/messages"]},
 	{"endpoint": "resources", "paths": ["/tokenize", "/detokenize", "/api/show", "/api/pull", "/api/push", "/api/create"]},

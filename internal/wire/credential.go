@@ -154,3 +154,15 @@ func Claims(token string) string {
 	}
 	return claims
 }
+
+// keyRejections open the errors with which Google and Bedrock refuse a key, under other statuses than 401.
+// They count only at a message's start, where no quotation of the request can be.
+var keyRejections = []string{"api key not valid", "api key expired", "your api key was reported", "authentication failed", "invalid api key", "bearer token has expired"}
+
+// RejectsKey reports whether an error says that the request's credential is no good. f may be nil.
+func RejectsKey(status int, f *Failure) bool {
+	if status != 400 && status != 403 || f == nil {
+		return status == 401
+	}
+	return slices.ContainsFunc(keyRejections, func(opening string) bool { return startsWith(f.Message, opening) })
+}

@@ -15,8 +15,8 @@ type Survey struct {
 	Tags     Tags
 	// NamesState means that the body names something stored, with a tag or without.
 	NamesState bool
-	// RunsCode means that the call offers Anthropic's tool for that, which makes a container and files.
-	RunsCode bool
+	// MakesState means that the call asks for its answer to be stored, or offers Anthropic's tool that makes a container.
+	MakesState bool
 	// Opening is a hash of the cache key or of the prompt's start, or 0. HasCacheKey says which.
 	Opening     uint32
 	HasCacheKey bool
@@ -24,6 +24,8 @@ type Survey struct {
 	// The model's text is at this place. If there is no model, modelAt is where one can go.
 	hasModel, isForm, isEmpty bool
 	modelAt, modelLength      int64
+	// The provider only stores the caller's metadata, so an id in it keeps its tag.
+	metadataAt, metadataLength int64
 }
 
 // openingLength is how much of each part of a prompt tells it from others. Providers cache no less than that.
@@ -63,9 +65,13 @@ func surveyJSON(body []byte, start int) Survey {
 		case "previous_response_id", "previous_interaction_id", "conversation", "input_file_id", "cachedcontent", "cached_content":
 			s.NamesState = s.NamesState || value != "null"
 		case "container": // an object may only ask for a new one
-			s.NamesState = s.NamesState || strings.HasPrefix(value, `"`) || hasStringMember(value, `"id"`)
+			s.NamesState = s.NamesState || strings.HasPrefix(value, `"`) || hasStringMember(value, `"id"`, "")
 		case "tools":
-			s.RunsCode = find(value, `"code_execution`) >= 0
+			s.MakesState = s.MakesState || find(value, `"code_execution`) >= 0
+		case "store":
+			s.MakesState = s.MakesState || value == "true"
+		case "metadata":
+			s.metadataAt, s.metadataLength = int64(at), int64(end-at)
 		case "system", "instructions", "systeminstruction", "system_instruction", "prompt", "messages", "input", "contents":
 			opening += checksum(openingOf(body[at:min(end, at+openingLength)])) // a sum, since the members can come in any order
 		}
@@ -80,7 +86,8 @@ func surveyJSON(body []byte, start int) Survey {
 	if s.Tags.Preferred != 0 && find(text, `"item_reference"`) >= 0 {
 		s.Tags.Add(s.Tags.Preferred)
 	}
-	s.NamesState = s.NamesState || hasStringMember(text, `"encrypted_content"`) || hasStringMember(text, `"file_id"`)
+	s.NamesState = s.NamesState || hasStringMember(text, `"encrypted_content"`, "") || hasStringMember(text, `"file_id"`, "file") ||
+		find(text, `"https://generativelanguage.googleapis.com/v1beta/files/`) >= 0
 	return s
 }
 
@@ -128,8 +135,8 @@ func openingOf(prompt []byte) string {
 
 func checksum(text string) uint32 { return crc32.ChecksumIEEE([]byte(text)) }
 
-// hasStringMember looks for a name at any depth. Inside a string its quotes would be escaped.
-func hasStringMember(text, quotedName string) bool {
+// hasStringMember looks at any depth for a name whose value has a prefix. Inside a string its quotes would be escaped.
+func hasStringMember(text, quotedName, prefix string) bool {
 	for {
 		at := find(text, quotedName)
 		if at < 0 {
@@ -137,7 +144,7 @@ func hasStringMember(text, quotedName string) bool {
 		}
 		rest := text[at+len(quotedName):]
 		text = strings.TrimLeft(rest, ": \t\r\n")
-		if len(text) < len(rest) && strings.HasPrefix(text, `"`) {
+		if len(text) < len(rest) && strings.HasPrefix(text, `"`) && strings.HasPrefix(text[1:], prefix) {
 			return true
 		}
 	}
@@ -199,9 +206,15 @@ func (s *Survey) eachTag(body string, found func(at int)) (tags Tags) {
 		})
 		return tags
 	}
-	modelEnd := int(s.modelAt + s.modelLength)
-	search(body[:s.modelAt], 0, endsString)
-	search(body[modelEnd:], modelEnd, endsString)
+	at, skipped := 0, [2][2]int64{{s.modelAt, s.modelLength}, {s.metadataAt, s.metadataLength}}
+	if s.metadataAt < s.modelAt {
+		skipped[0], skipped[1] = skipped[1], skipped[0]
+	}
+	for _, part := range skipped {
+		search(body[at:part[0]], at, endsString)
+		at = int(part[0] + part[1])
+	}
+	search(body[at:], at, endsString)
 	return tags
 }
 
@@ -233,7 +246,7 @@ func (s *Survey) Growth(model string) int64 {
 // Edit returns the surveyed body without its tags, and with another model unless that is "". It reuses memory.
 // ok is false if the result is not as long as Growth says, as when the body is not the one that was surveyed.
 func (s *Survey) Edit(memory, body []byte, model string) (edited []byte, ok bool) {
-	if s.modelAt+s.modelLength > int64(len(body)) {
+	if max(s.modelAt+s.modelLength, s.metadataAt+s.metadataLength) > int64(len(body)) {
 		return body, false
 	}
 	edited = slices.Grow(memory[:0], len(body)+len(model)+len(`"model":"",`))

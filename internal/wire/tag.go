@@ -100,6 +100,9 @@ func UntagPath(path string) (string, Tags) {
 	var plain []byte
 	kept := 0
 	tags := eachTag(path, endsSegment, func(at int) { plain, kept = append(plain, path[kept:at]...), at+tagLength })
+	if tags.Count == 0 {
+		return path, tags
+	}
 	tags.Add(tags.Preferred) // a path has only the id
 	return string(plain) + path[kept:], tags
 }

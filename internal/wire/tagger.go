@@ -3,6 +3,8 @@ package wire
 import (
 	"bytes"
 	"strings"
+
+	"github.com/llmlimit/llmlimit/internal/jsonview"
 )
 
 // Tagger appends a Tag to the ids in an answer as that passes, whether it is one JSON document or a
@@ -143,7 +145,7 @@ func (t *Tagger) appendString(out, p []byte) (extended, rest []byte) {
 	t.inString = false
 	switch kind := t.kindOfValue(); {
 	case !t.isValue:
-		t.name = memberNameOf(unsafeString(t.text))
+		t.name = memberNameOf(jsonview.Unescape(unsafeString(t.text)))
 	case keptBack:
 		out = t.appendResultsPath(out)
 	case kind != 0:

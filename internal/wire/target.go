@@ -119,8 +119,8 @@ func (p *Paths) Target(method, path string) Target {
 }
 
 // TargetOf is Target for a request that may be a handshake. Realtime's names its model in the query; other sockets take no notice of one there.
-func (p *Paths) TargetOf(h Headers) Target {
-	method, path := h.Get(":method"), h.Get(":path")
+func (p *Paths) TargetOf(h Headers, path string) Target {
+	method := h.Get(":method")
 	if is(method, "post") || h.Get("upgrade") == "" {
 		return p.Target(method, path)
 	}

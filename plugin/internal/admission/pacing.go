@@ -34,7 +34,7 @@ func (r *Reservation) describeToPacer() pace.Call {
 		hash.Text(u.Name).Text(model)
 	}
 	// An upstream is one account, unless it takes each caller's own key.
-	if u == nil || u.KeyEnv == "" && u.IsNamedBy(call) {
+	if u == nil || u.TakesCallersKey(call) {
 		for _, selector := range a.config.Pacing.Account {
 			hash.Text(call.SelectBucket(selector))
 		}

@@ -19,8 +19,8 @@ type answerEditor struct {
 
 // tagsAnswer leaves out the content of a file or of a batch's results, which is the caller's own.
 func (c *call) tagsAnswer() bool {
-	if !c.facts.Target.MakesState() && c.facts.Target.Endpoint != "" {
-		return c.routing.runsCode
+	if !c.facts.Target.MakesState() {
+		return c.routing.makesState
 	}
 	path := wire.CleanPath(c.request.Headers.Get(":path"))
 	return !strings.HasSuffix(path, "/content") && !strings.HasSuffix(path, "/results") && !strings.HasSuffix(path, ":download")

@@ -118,7 +118,7 @@ func TestCallsThatShareAnOpeningPreferOneUpstream(t *testing.T) {
 }
 
 func TestAContainerStaysWithTheUpstreamThatMadeIt(t *testing.T) {
-	h := start(t, pooled(equalUpstreams, ""))
+	h := start(t, pooled(strings.ReplaceAll(equalUpstreams, "/v1", ""), ""))
 	const tools = `"model":"m","max_tokens":9,"tools":[{"type":"code_execution_20250825"}],"messages":[]`
 	made := failure(200, `{"id":"msg_1","container":{"id":"container_1"},"content":[{"input":{"file_id":"file_mine"}},{"content":[{"file_id":"file_2"}]}]}`)
 	for range 10 {

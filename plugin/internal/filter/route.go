@@ -40,9 +40,9 @@ type routing struct {
 	named, trial policy.Call
 	// keyHeader is where the vendor's key has been put, or "".
 	keyHeader string
-	// runsCode is as in wire.Survey.
-	runsCode bool
-	editor   answerEditor
+	// makesState is as in wire.Survey.
+	makesState bool
+	editor     answerEditor
 }
 
 func (c *call) routed() bool { return c.facts.Upstream != nil }
@@ -62,8 +62,14 @@ func (c *call) removeOurHeaders() {
 	if _, forged := c.request.Headers.Lookup(upstreamHeader); forged {
 		c.request.RemoveHeader(upstreamHeader)
 	}
-	if c.facts.Team() != "" {
-		c.removeCredentials()
+	for _, h := range c.request.Headers {
+		switch {
+		case !c.facts.HoldsTeamKey(h):
+		case h[0] == ":path":
+			c.request.SetHeader(h[0], wire.WithoutCredentials(h[1]))
+		default:
+			c.request.RemoveHeader(h[0])
+		}
 	}
 }
 
@@ -72,10 +78,6 @@ func (c *call) removeCredentials() {
 		if pool.IsCallersOwn(h[0]) {
 			c.request.RemoveHeader(h[0])
 		}
-	}
-	path := c.request.Headers.Get(":path")
-	if plain := wire.WithoutCredentials(path); plain != path {
-		c.request.SetHeader(":path", plain)
 	}
 }
 
@@ -105,6 +107,9 @@ func (c *call) route(p *exchange.Progress, now time.Duration) *admission.Refusal
 	r.fitting = r.fitting[:0]
 	switch {
 	case taking.Pool == nil:
+		if !p.HeadersSent && !wire.Signed(c.request.Headers) {
+			c.askForRetries()
+		}
 		return nil
 	case rejection != nil && rejection.Status == 401:
 	case p.HeadersSent || !taking.Survey.Editable && p.Body.Bytes > exchange.MaxCollected && rejection != nil:
@@ -118,7 +123,7 @@ func (c *call) route(p *exchange.Progress, now time.Duration) *admission.Refusal
 	c.demand = demand
 	c.plugin.pools.router.Choose(&r.route, c.describeToRouter(&taking), now)
 	c.facts = r.named.Via(r.route.Upstream)
-	r.runsCode = taking.Survey.RunsCode
+	r.makesState = taking.Survey.MakesState
 	c.redirect(&taking, p.Body.Bytes)
 	return nil
 }
@@ -143,6 +148,11 @@ func (c *call) describeToRouter(t *pool.Taking) pool.Call {
 		Signature: (crc32.ChecksumIEEE([]byte(named.Key())) ^ t.Survey.Opening ^ uint32(d.Bytes)) | 1,
 		IsRetry:   client.Attempt > 0 || routerAttempt > 1,
 		CanRetry:  routerAttempt > 0 || client.Known() && client.Attempt < client.Retries,
+	}
+	for _, u := range t.Upstreams {
+		if u.TakesCallersKey(named) {
+			call.Named, call.Key = u, named.Key()
+		}
 	}
 	if t.Survey.HasCacheKey || d.InputTokens >= minCachedPrompt {
 		call.Affinity = t.Survey.Opening
@@ -170,11 +180,13 @@ func (c *call) Wait(u *policy.Upstream, withPacing bool, now time.Duration) time
 func (c *call) redirect(t *pool.Taking, size int64) {
 	u, request := c.facts.Upstream, &c.request
 	path := u.PathFor(&c.facts)
-	if u.KeyEnv == "" && u.IsNamedBy(&c.facts) && c.facts.Team() == "" {
+	if u.TakesCallersKey(&c.facts) {
 		if wire.Signed(request.Headers) { // any change would break the signature
 			return
 		}
-		path = wire.WithCredentialsOf(request.Headers.Get(":path"), path)
+		if original := request.Headers.Get(":path"); !c.facts.HoldsTeamKey([2]string{":path", original}) {
+			path = wire.WithCredentialsOf(original, path)
+		}
 	} else {
 		c.removeCredentials()
 	}
@@ -215,7 +227,9 @@ func (c *call) upstreamsFault() bool {
 	return c.routed() && (c.judgement.verdict.Class != policy.ClassNone || c.answer.Status >= 500 || c.answer.Status == 408 || c.vendorKeyRefused())
 }
 
-func (c *call) vendorKeyRefused() bool { return c.answer.Status == 401 && c.routing.keyHeader != "" }
+func (c *call) vendorKeyRefused() bool {
+	return c.routing.keyHeader != "" && wire.RejectsKey(c.answer.Status, c.answer.Failure)
+}
 
 // failOver advises a retry if another upstream can take the call sooner than this one, and reports whether it has.
 func (c *call) failOver(now time.Duration) bool {

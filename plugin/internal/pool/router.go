@@ -59,6 +59,9 @@ type Call struct {
 	// Model is the caller's name for it, and Apart names whatever else providers limit apart.
 	Model string
 	Apart state.ID
+	// Named, if not nil, gets the caller's own API key, of which Key is the digest.
+	Named *policy.Upstream
+	Key   string
 	// Signature is the same for a request and its retries.
 	Signature uint32
 	// IsRetry is false where the client does not say. CanRetry means that a refusal would not fail the call.
@@ -137,7 +140,11 @@ func (r *Router) Choose(route *Route, call Call, now time.Duration) {
 
 func (route *Route) assess(u *policy.Upstream, now time.Duration) candidate {
 	r, call := route.router, &route.call
-	c := candidate{Upstream: u, rank: u.Tier, id: r.space.Hash(call.Apart).Text(u.Name).Text(cmp.Or(u.Model, call.Model)).ID()}
+	hash := r.space.Hash(call.Apart).Text(u.Name).Text(cmp.Or(u.Model, call.Model))
+	if u == call.Named {
+		hash.Text(call.Key)
+	}
+	c := candidate{Upstream: u, rank: u.Tier, id: hash.ID()}
 	state.Load(r.table, c.id, now, &r.record)
 	health, headroom := &r.record.health, &r.record.headroom
 	isSpare := slices.ContainsFunc(call.Upstreams, func(other *policy.Upstream) bool { return other.Tier < u.Tier })

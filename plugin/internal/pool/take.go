@@ -39,7 +39,7 @@ var Unreadable = &Rejection{400, "unreadable_body", policy.UnreadableModel}
 
 // Fitting appends the pools that fit a call's headers. Its model may yet rule them out.
 func Fitting(fitting, pools []*policy.Pool, call *policy.Call) []*policy.Pool {
-	if call.Target.Endpoint == "" && !call.OnlyForPools() { // a vendor's key is not for APIs of which nothing is known
+	if call.Target.Endpoint == "" { // a vendor's key is not for APIs of which nothing is known
 		return fitting
 	}
 	for _, p := range pools {
@@ -157,8 +157,7 @@ func needsEdit(u *policy.Upstream, r *Request) bool {
 
 // modelMovesToBody reports a call that names a deployment in its path, as Azure's older API has it, for an upstream that does not.
 func modelMovesToBody(u *policy.Upstream, call *policy.Call) bool {
-	const deployments = "/deployments/"
-	return strings.Contains(call.Headers.Get(":path"), deployments) && !strings.Contains(u.PathFor(call), deployments)
+	return call.Target.Model != "" && !u.NamesModelInPath(call)
 }
 
 var collections = []string{"files", "uploads", "batches", "conversations", "vector_stores"}
@@ -168,6 +167,7 @@ func createsState(call *policy.Call) bool {
 	path := wire.CleanPath(call.Headers.Get(":path"))
 	collection := path[strings.LastIndexByte(path, '/')+1:]
 	return call.Headers.Get(":method") == "POST" && slices.Contains(collections, collection) &&
+		wire.APIOf(call.Target.Endpoint, call.Headers) != wire.APIGoogle && // whose files get no tag, and so must all be in one place
 		!strings.Contains(path, "/vector_stores/")
 }
 
