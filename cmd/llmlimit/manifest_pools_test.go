@@ -27,7 +27,7 @@ func TestManifestsRefusePoolsThatCannotWork(t *testing.T) {
 		{"tenant: principal\n" + poolAt("https://a.io"), "envoy", "needs the caller's certificate"},
 		{"tenant: principal\n" + poolAt("https://a.io"), "envoy --fragments --roots=roots.pem", ""},
 		{poolAt("https://a.io', via: 'b.io"), "envoy", "take via out"},
-		{poolAt("https://a.io:0"), "envoy", "no host and port"},
+		{poolAt("https://a.io:0"), "envoy", "needs a host name"},
 		{keyedPool, "istio " + onSidecars, "A_KEY, B_KEY in its environment"},
 		{keyedPool, "istio --waypoint=w", "need --namespace"},
 		{keyedPool, "istio -nllm --waypoint=Service/s", "need --waypoint NAME"},

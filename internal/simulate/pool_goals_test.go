@@ -187,16 +187,21 @@ func TestGoalPoolThatIsFull(t *testing.T) {
 				l := &w.Upstreams[i].Limits
 				l.RPM, l.TPM, l.ITPM, l.OTPM = l.RPM/3, l.TPM/3, l.ITPM/3, l.OTPM/3
 			}
-			summaries := map[uint64]Summary{}
-			paced := func(o outcome) Summary {
-				if _, known := summaries[o.seed]; !known {
-					summaries[o.seed] = runSeed(t, &whole, Options{Seed: o.seed}).Summary()
+			t.Run(name+"-"+s.name, func(t *testing.T) {
+				t.Parallel()
+				// One run ends with its unluckiest large call, which moves the ratio of times by a fifth either way.
+				const runs = 8
+				var served, took float64
+				first, _ := seeds(t)
+				for seed := first; seed < first+runs; seed++ {
+					pooled, paced := runSeed(t, w, Options{Seed: seed}).Summary(), runSeed(t, &whole, Options{Seed: seed}).Summary()
+					served, took = served+share(pooled.Succeeded, paced.Succeeded)/runs, took+share(pooled.Finish, paced.Finish)/runs
 				}
-				return summaries[o.seed]
-			}
-			check(t, name+"-"+s.name, w, "",
-				atLeast(0.92, "served/paced", func(o outcome) float64 { return share(o.Summary().Succeeded, paced(o).Succeeded) }),
-				atMost(1.4, "time/paced", func(o outcome) float64 { return share(o.Summary().Finish, paced(o).Finish) }))
+				t.Logf("on average it serves %.3g times the calls of one paced account, in %.3g times the time", served, took)
+				if served < 0.92 || took > 1.4 {
+					t.Error("want at least 0.92 of the calls, in at most 1.4 times the time")
+				}
+			})
 		}
 	}
 }

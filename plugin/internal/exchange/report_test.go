@@ -30,7 +30,7 @@ func fullReport(t testing.TB) report {
 	for _, field := range reflect.ValueOf(&r.body).Elem().Fields() {
 		fill(t, field)
 	}
-	r.survey = wire.SurveyBody([]byte(`{"previous_response_id":"a-llmh00000001","model":"m"}`), nil)
+	r.survey = wire.SurveyBody([]byte(`{"previous_response_id":"a-llmh00000001","model":"m","metadata":{}}`), nil)
 	return r
 }
 
