@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/llmlimit/llmlimit/e2e/rig"
@@ -16,11 +17,14 @@ func TestPoolFailoverInEachSDK(t *testing.T) {
 			spent := unlimited()
 			spent.SpendQuota(0)
 			ports := map[string]int{"east": rig.StartUpstream(t, spent), "west": rig.StartUpstream(t, unlimited())}
-			config := rig.PoolConfig(rig.PoolUpstream("east", ports["east"]), rig.With(rig.PoolUpstream("west", ports["west"]), rig.Object{"tier": 2}))
 			for _, target := range pacingTargets() {
-				url := rig.Start(t, rig.Setup{Target: target, Config: rig.JSON(config), Pooled: ports}).URL
-				for _, name := range names { // each has a model of its own, so none learns from another's failure
-					calls = append(calls, sdk.Call{SDK: name, URL: url, Key: rig.TeamKey, Model: string(name), Prompt: "Hello", MaxTokens: 16, Stream: true})
+				for _, name := range names {
+					east, west := rig.PoolUpstream("east", ports["east"]), rig.With(rig.PoolUpstream("west", ports["west"]), rig.Object{"tier": 2})
+					if strings.HasSuffix(string(name), "anthropic") {
+						east["api"], west["api"] = "anthropic", "anthropic"
+					}
+					url := rig.Start(t, rig.Setup{Target: target, Config: rig.JSON(rig.PoolConfig(east, west)), Pooled: ports}).URL
+					calls = append(calls, sdk.Call{SDK: name, URL: url, Key: rig.TeamKey, Model: "m", Prompt: "Hello", MaxTokens: 16, Stream: true})
 				}
 			}
 			outcomes, err := sdk.Run(t.Context(), calls, nil)

@@ -52,7 +52,8 @@ func TestWebSocketsPassUnharmed(t *testing.T) {
 					t.Fatalf("%s: %v", path, err)
 				}
 				socket, upgraded := response.Body.(io.ReadWriteCloser)
-				if !upgraded || response.Header.Get("x-offered") != "permessage-deflate" {
+				isRead := path == "/v1/responses" || strings.HasPrefix(path, "/v1/realtime")
+				if !upgraded || (response.Header.Get("x-offered") == "") != isRead {
 					t.Fatalf("%s: got %d %v", path, response.StatusCode, response.Header)
 				}
 				context.AfterFunc(ctx, func() { socket.Close() })
@@ -76,7 +77,7 @@ func (f flushing) Write(p []byte) (int, error) {
 	return f.ResponseWriter.Write(p)
 }
 
-func TestGRPCPassesUnharmed(t *testing.T) {
+func TestOtherGRPCPassesUnharmed(t *testing.T) {
 	upstream := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("content-type", "application/grpc")
 		w.Header().Set("x-accepted", r.Header.Get("accept-encoding"))
@@ -85,12 +86,12 @@ func TestGRPCPassesUnharmed(t *testing.T) {
 		w.Header().Set(http.TrailerPrefix+"grpc-status", "8")
 		w.Header().Set(http.TrailerPrefix+"grpc-message", "Quota exceeded")
 	})
-	each(t, envoys, func(t *testing.T, target rig.Target) {
+	each(t, everywhere, func(t *testing.T, target rig.Target) {
 		p := rig.Start(t, rig.Setup{Target: target, Config: closedConfig, Upstream: upstream, UpstreamHTTP2: true, BufferLimit: smallBuffer})
 		for _, url := range []string{
-			"generativelanguage.googleapis.com/google.ai.generativelanguage.v1beta.GenerativeService/StreamGenerateContent",
-			"us-central1-aiplatform.googleapis.com/google.cloud.aiplatform.v1.PredictionService/Predict",
-			"api.x.ai/xai_api.Chat/GetCompletionChunk",
+			"generativelanguage.googleapis.com/google.ai.generativelanguage.v1beta.ModelService/ListModels",
+			"us-central1-aiplatform.googleapis.com/google.cloud.aiplatform.v1.PredictionService/StreamingPredict",
+			"api.x.ai/xai_api.Files/UploadFile",
 			"triton.internal/inference.GRPCInferenceService/Generate",
 		} {
 			authority, path, _ := strings.Cut(url, "/")

@@ -159,12 +159,18 @@ func withoutPseudo(h Headers) Headers {
 	return slices.Clip(h)
 }
 
+func (c *Call) noteAttempt(h Headers) *Received {
+	r := &Received{
+		Method: h.Get(":method"), Host: h.Get(":authority"), Path: h.Get(":path"),
+		Headers: withoutPseudo(h), At: c.elapsed(), length: h.number("content-length"),
+	}
+	c.Upstream = append(c.Upstream, r)
+	return r
+}
+
 func (c *Call) upstreamSees(a *Attempt, f Frame) {
-	if h := f.Headers; h != nil {
-		c.Upstream = append(c.Upstream, &Received{
-			Method: h.Get(":method"), Host: h.Get(":authority"), Path: h.Get(":path"),
-			Headers: withoutPseudo(h), At: c.elapsed(), length: h.number("content-length"),
-		})
+	if f.Headers != nil {
+		c.noteAttempt(f.Headers)
 	}
 	r := c.Upstream[a.Number-1]
 	r.body.Write(f.Data)

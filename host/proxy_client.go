@@ -3,7 +3,6 @@ package host
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -25,7 +24,7 @@ type exchange struct {
 	toClient   pipe
 	toUpstream *pipe              // the present attempt's
 	endAttempt context.CancelFunc // the present attempt's
-	tunnel     io.ReadWriter      // the upstream's connection, after a 101
+	upgraded   bool               // the upstream has switched protocols
 
 	uploaded   atomic.Bool               // the request has been read to its end
 	drainUntil atomic.Pointer[time.Time] // set if the response is over before that
@@ -50,7 +49,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = control.EnableFullDuplex() // HTTP/2 always is
 	bodiless := r.ContentLength == 0 && len(r.Trailer) == 0
 	x.uploaded.Store(bodiless)
-	first := Frame{Headers: p.requestHeaders(r), End: bodiless}
+	first := Frame{Headers: p.requestHeaders(r), End: bodiless && !asksUpgrade(r)}
 	x.thread.do(func() { x.begin(first) })
 	var uploading sync.WaitGroup
 	if !bodiless {
@@ -155,8 +154,8 @@ func (x *exchange) respond(w http.ResponseWriter, r *http.Request, control *http
 				_ = control.Flush()
 			}
 			return false
-		case status == http.StatusSwitchingProtocols && x.tunnel != nil:
-			return x.splice(f.Headers, control)
+		case status == http.StatusSwitchingProtocols && x.upgraded:
+			return x.relayClient(f.Headers, control)
 		case f.Headers != nil && (status < 200 || status > 999):
 			x.proxy.log(Log{Warn, fmt.Sprintf("cannot pass on a response with the status %d", status)})
 			http.Error(w, "the response had no valid status", http.StatusBadGateway)
@@ -183,34 +182,4 @@ func (x *exchange) respond(w http.ResponseWriter, r *http.Request, control *http
 			return true
 		}
 	}
-}
-
-// splice completes an upgrade, and copies bytes both ways until either side
-// closes. The filter sees none of them, and its stream stays open meanwhile.
-func (x *exchange) splice(headers Headers, control *http.ResponseController) bool {
-	client, buffered, err := control.Hijack()
-	if err != nil {
-		return false
-	}
-	defer func() { _ = client.Close() }()
-	h := http.Header{}
-	copyHeaders(h, "", headers)
-	_, _ = buffered.WriteString("HTTP/1.1 101 Switching Protocols\r\n")
-	_ = h.Write(buffered)
-	_, _ = buffered.WriteString("\r\n")
-	if buffered.Flush() != nil { // it reports an error in any of those writes
-		return true
-	}
-	closed := make(chan struct{}, 2)
-	relay := func(to io.Writer, from io.Reader) {
-		_, _ = io.Copy(to, from)
-		closed <- struct{}{}
-	}
-	go relay(x.tunnel, buffered.Reader)
-	go relay(client, x.tunnel)
-	select {
-	case <-closed:
-	case <-x.ctx.Done():
-	}
-	return true
 }

@@ -94,7 +94,7 @@ func TestProxyPassesUpgrades(t *testing.T) {
 			readExactly(t, from, "ping")
 			_ = conn.Close()
 			await(t, "the upstream's side to close", closed)
-			s.awaitLog(t, "trace script: qh$ rh")
+			s.awaitLog(t, "trace script: qh rh rb")
 		})
 	}
 }

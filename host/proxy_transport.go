@@ -8,6 +8,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 const (
@@ -18,20 +20,25 @@ const (
 
 // transports are a proxy's connections to all its upstreams.
 type transports struct {
-	// upgrades is apart because an upgrade cannot travel over HTTP/2.
-	patient, hasty, upgrades *http.Transport
+	// upgrades is apart because an upgrade cannot travel over HTTP/2, and plainGRPC because gRPC must, even with no TLS to agree on that.
+	patient, hasty, upgrades, plainGRPC *http.Transport
 }
 
 func newTransports(config *tls.Config) transports {
 	t := transports{patient: newTransport(config, true), hasty: newTransport(config, true), upgrades: newTransport(config, false)}
 	t.hasty.DialContext, t.hasty.TLSHandshakeTimeout = dialHastily, hastyHandshakeTimeout
+	t.plainGRPC = newTransport(config, false)
+	t.plainGRPC.Protocols.SetHTTP1(false)
+	t.plainGRPC.Protocols.SetUnencryptedHTTP2(true)
 	return t
 }
 
-func (t transports) choose(to destination, upgrading bool) *http.Transport {
+func (t transports) choose(to destination, r *http.Request) *http.Transport {
 	switch {
-	case upgrading:
+	case r.Header.Get("Upgrade") != "":
 		return t.upgrades
+	case to.scheme == "http" && r.Header.Get("Te") == "trailers" && wire.IsGRPC(wire.Headers{{"content-type", r.Header.Get("Content-Type")}}):
+		return t.plainGRPC
 	case to.hasSiblings:
 		return t.hasty
 	}
@@ -42,6 +49,7 @@ func (t transports) closeIdle() {
 	t.patient.CloseIdleConnections()
 	t.hasty.CloseIdleConnections()
 	t.upgrades.CloseIdleConnections()
+	t.plainGRPC.CloseIdleConnections()
 }
 
 // newTransport has no timeout for a response, since a model may think for many minutes.

@@ -37,7 +37,7 @@ func (x *exchange) startAttempt(a *Attempt, f Frame) {
 		return
 	}
 	var body *pipe
-	if !f.End {
+	if !f.End && f.Headers.Get("upgrade") == "" {
 		body = x.toUpstream
 	}
 	r := outgoing(to, f.Headers, body)
@@ -87,17 +87,15 @@ func (x *exchange) attempt(a *Attempt, to destination, r *http.Request) {
 		defer func() { _ = r.Body.Close() }()
 	}
 	upgrading := r.Header.Get("Upgrade") != ""
-	response, err := x.proxy.transports.choose(to, upgrading).RoundTrip(r)
+	response, err := x.proxy.transports.choose(to, r).RoundTrip(r)
 	if err != nil {
 		x.failed(r.Context(), a, to, err)
 		return
 	}
 	defer func() { _ = response.Body.Close() }()
 	headers := appendHeaders(Headers{{":status", strconv.Itoa(response.StatusCode)}}, response.Header)
-	if tunnel, switched := response.Body.(io.ReadWriter); switched && upgrading {
-		x.thread.do(func() { x.tunnel = tunnel })
-		send(Frame{Headers: appendUpgrade(headers, response.Header)})
-		<-r.Context().Done()
+	if conn, switched := response.Body.(io.ReadWriteCloser); switched && upgrading {
+		x.relayUpstream(r.Context(), conn, appendUpgrade(headers, response.Header), send)
 		return
 	}
 	bodiless := (response.ContentLength == 0 || r.Method == http.MethodHead) && len(response.Trailer) == 0

@@ -3,7 +3,8 @@ package host
 import (
 	"fmt"
 	"strconv"
-	"strings"
+
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 // localReply is a response that the proxy or a filter makes.
@@ -58,8 +59,8 @@ func (s *Stream) reply(r *localReply) {
 func (r *localReply) message(requestHeaders Headers) (Headers, []byte) {
 	headers := append(Headers{{":status", strconv.Itoa(r.status)}}, r.headers...).received()
 	headers.remove("content-length")
-	switch kind := requestHeaders.Get("content-type"); {
-	case kind == "application/grpc" || strings.HasPrefix(kind, "application/grpc+"):
+	switch {
+	case wire.IsGRPC(wire.Headers(requestHeaders)):
 		return r.asGRPC(headers), nil
 	case len(r.body) == 0:
 		headers.remove("content-type")

@@ -189,6 +189,9 @@ func (c *Call) selectHeader(name string) string {
 func (c *Call) Client() *Client {
 	if c.client == nil {
 		c.client = c.engine.client.decide(c)
+		if c.Target.GRPC != nil {
+			c.client = withDeadline(c.client, c.Headers)
+		}
 	}
 	return c.client
 }

@@ -43,6 +43,10 @@ type Client struct {
 	StopWord string
 	// HidesRetries means that the client retries, and that its retries look like first tries.
 	HidesRetries bool
+	// ResendsTurns means that on a WebSocket it retries a refused turn, and uses HTTP if the handshake gets 426.
+	ResendsTurns bool
+	// RetriesUnavailable means that of gRPC's statuses it retries that one alone.
+	RetriesUnavailable bool
 }
 
 const unknownSDK = "unknown"

@@ -59,7 +59,9 @@ func decodeClient(d decoder) *Client {
 		Timeout:  d.get("timeout_ms").milliseconds(),
 		StopWord: d.get("stop_word").text(),
 
-		HidesRetries: d.get("hides_retries").boolean(),
+		HidesRetries:       d.get("hides_retries").boolean(),
+		ResendsTurns:       d.get("resends_turns").boolean(),
+		RetriesUnavailable: d.get("retries_unavailable").boolean(),
 	}
 }
 

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -92,7 +93,7 @@ func (r *readingRules) decode(d decoder) error {
 	return d.err()
 }
 
-var pathMembers = []string{"path", "endpoint", "methods", "model_after", "needs_model", "stream", "starts_job", "duplex", "needs_shape"}
+var pathMembers = []string{"path", "endpoint", "methods", "model_after", "needs_model", "stream", "starts_job", "duplex", "needs_shape", "protocol", "grpc"}
 
 func decodePathRule(d decoder) wire.PathRule {
 	rule := wire.PathRule{
@@ -106,6 +107,8 @@ func decodePathRule(d decoder) wire.PathRule {
 			StartsJob:  d.get("starts_job").boolean(),
 			Duplex:     d.get("duplex").boolean(),
 			NeedsShape: d.get("needs_shape").boolean(),
+			Protocol:   wire.Protocol(d.get("protocol").choice("other", "responses", "realtime", "gemini_live")),
+			GRPC:       decodeMethod(d.get("grpc")),
 		},
 	}
 	known := 0
@@ -120,7 +123,22 @@ func decodePathRule(d decoder) wire.PathRule {
 	if rule.NeedsModel && rule.ModelAfter == "" {
 		d.get("needs_model").fail("has no use without model_after")
 	}
+	if rule.Target.Protocol != wire.ProtocolOther && rule.Methods != wire.MethodsUpgrade {
+		d.get("protocol").fail(`has no use without "methods": "upgrade"`)
+	}
 	return rule
+}
+
+func decodeMethod(d decoder) *wire.Method {
+	if !d.value.Defined() {
+		return nil
+	}
+	request, requestErr := wire.ParseRequestFields(d.get("request").required().text())
+	answer, answerErr := wire.ParseAnswerFields(d.get("answer").required().text())
+	if err := cmp.Or(requestErr, answerErr); err != nil {
+		d.fail("%v", err)
+	}
+	return &wire.Method{Request: request, Answer: answer}
 }
 
 // decodeEndpoint returns one of the constants, which compare faster than a copy would.
@@ -135,6 +153,11 @@ func decodeEndpoint(d decoder) wire.Endpoint {
 	}
 	d.fail("there is no endpoint %s%s", document.Quote(name), document.Suggest(name, names))
 	return ""
+}
+
+// Target reads a request's headers by this policy's paths. It is for tools.
+func (e *Engine) Target(h wire.Headers) wire.Target {
+	return e.reading.paths.TargetOf(h, h.Get(":path"))
 }
 
 // BuiltinTarget reads a method and a path by the built-in policy. It is for tools.
@@ -152,7 +175,7 @@ var builtinPaths = sync.OnceValue(func() *wire.Paths {
 func (c *Call) Describe(r *wire.Request) {
 	model := c.Target.Model
 	if model == "" {
-		model, c.Doubtful = r.Model, r.Doubtful || c.Target.Socket // whose messages can name any
+		model, c.Doubtful = r.Model, r.Doubtful || c.Target.HidesModel()
 	}
 	model = strings.ToLower(model)
 	c.Model, c.writtenModel, c.Stream = c.bareModel(model), "", c.Target.Stream || r.Stream

@@ -14,6 +14,8 @@ profile := {
 	"timeout_ms": timeout_ms,
 	"stop_word": object.get(known, "stop_word", ""),
 	"hides_retries": hides_retries,
+	"resends_turns": object.get(known, "resends_turns", false),
+	"retries_unavailable": object.get(known, "retries_unavailable", false),
 }
 
 known := row if {
@@ -71,6 +73,9 @@ default attempt := 0
 
 attempt := n if {
 	n := text.integer(input.request.headers["x-stainless-retry-count"])
+} else := n if {
+	known.retries_unavailable
+	n := text.integer(input.request.headers["grpc-previous-rpc-attempts"])
 } else := max([aws_figure("attempt=") - 1, 0])
 
 default hides_retries := false
@@ -80,6 +85,7 @@ hides_retries if row.sdk in {wrapper.sdk | some wrapper in tables.wrappers}
 
 hides_retries if {
 	row.retries > 0
+	not row.retries_unavailable
 	not input.request.headers["x-stainless-retry-count"]
 	not input.request.headers["amz-sdk-request"]
 }

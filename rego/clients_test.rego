@@ -58,7 +58,7 @@ test_other_providers_agents[agent] if {
 		"mistral-client-typescript/2.7.0": ["mistral-node", 0, 60000],
 		"mistral-client-python/1.11.0": ["mistral-python", 0, 0],
 		"mistral-client-python/1.11.1": ["mistral-python", 0, no_cap],
-		"XaiSdk/1.19.0 grpc-python/1.70.0": ["xai", 4, 0],
+		"XaiSdk/1.19.0 grpc-python/1.70.0": ["xai", 4, 2147483647],
 		"dashscope/1.26.2; python/3.13.1": ["dashscope", 0, 0],
 	}
 	is_known_as(agent, want)

@@ -12,6 +12,8 @@
 #   starts_job   Paid work goes on after the answer, so a spent budget stops the call.
 #   duplex       The request's body goes on while it is answered, so the call is admitted by its headers.
 #   needs_shape  The path serves other kinds of model too, so on any host the body must have the endpoint's shape.
+#   protocol     What a WebSocket's messages speak: "responses", "realtime" or "gemini_live". Without it, only the handshake is a call.
+#   grpc         The fields of a gRPC method, as in grpc_paths.rego.
 #
 # Of the rows that fit, the one that ends in the fewest * applies, then the longest. An added row wins a tie.
 package llmlimit.tables
@@ -20,7 +22,7 @@ package llmlimit.tables
 paths contains row if some row in set()
 
 builtin_paths := [object.union(object.remove(group, ["paths"]), {"path": path}) |
-	some groups in [call_paths, native_paths, job_paths, free_paths]
+	some groups in [call_paths, native_paths, job_paths, free_paths, grpc_paths]
 	some group in groups
 	some path in group.paths
 ]
@@ -89,6 +91,8 @@ native_paths := [
 	{"endpoint": "invocations", "model_after": "endpoints/", "needs_shape": true, "stream": true, "paths": ["/endpoints/*/invocations-response-stream"]},
 ]
 
+socket := {"endpoint": "sessions", "methods": "upgrade", "duplex": true}
+
 job_paths := [object.union(group, {"starts_job": true}) |
 	some group in [
 		{"endpoint": "batches", "paths": ["/batches", "/batches/*/requests", "/batch/jobs", "/fine_tuning/jobs", "/fine_tuning/jobs/*/resume", "/graders/run"]},
@@ -103,8 +107,10 @@ job_paths := [object.union(group, {"starts_job": true}) |
 		{"endpoint": "jobs", "paths": ["/v1alpha/auth_tokens", "/v1beta/auth_tokens"]}, # Gemini's secrets for its Live API
 		{"endpoint": "sessions", "paths": ["/v1/agents/sessions", "/v1/agents/sessions/*/events", "/chatkit/sessions"]},
 		{"endpoint": "sessions", "paths": ["/realtime/client_secrets", "/realtime/translations/client_secrets", "/realtime/transcription_sessions"]},
-		{"endpoint": "sessions", "methods": "upgrade", "duplex": true, "paths": ["/v1/responses", "/openai/responses", "/codex/responses", "/v1/live/sessions", "/interactions/live"]},
-		{"endpoint": "sessions", "methods": "upgrade", "duplex": true, "paths": ["/v1/realtime", "/openai/realtime", "/realtime/translations", "/*BidiGenerateContent", "/*BidiGenerateContentConstrained"]},
+		object.union(socket, {"protocol": "responses", "paths": ["/v1/responses", "/openai/responses", "/codex/responses"]}),
+		object.union(socket, {"protocol": "realtime", "paths": ["/v1/realtime", "/openai/realtime"]}),
+		object.union(socket, {"protocol": "gemini_live", "paths": ["/*BidiGenerateContent", "/*BidiGenerateContentConstrained"]}),
+		object.union(socket, {"paths": ["/v1/live/sessions", "/interactions/live", "/realtime/translations"]}),
 	]
 ]
 

@@ -12,6 +12,8 @@
 #   envelope  The error format that it parses, if that does not follow the endpoint.
 #   provider  The provider that it implies on an unknown host.
 #   general   It calls other services too, so it does not prove an LLM call.
+#   resends_turns        On a WebSocket it sends a refused turn again, and uses HTTP at once if the handshake gets 426.
+#   retries_unavailable  It speaks gRPC, counts its tries, and retries the status UNAVAILABLE alone, after the pushback.
 #   source    "run": seen against a mock. "read": from its source. "notes": from release notes.
 package llmlimit.tables
 
@@ -29,7 +31,7 @@ wrappers := [
 	# Its jitter is added after the 60 s check, so it only ever comes later than asked.
 	{"sdk": "claude-code", "agent": ["claude-cli/"], "retries": 10, "waits": {"0": 60000}, "source": "run 2.1.358"},
 	# No cap was found, but 61 s is the longest wait tried.
-	{"sdk": "codex", "agent": [" codex", "/"], "retries": 5, "waits": {"0": 61000}, "source": "run 0.177.4"},
+	{"sdk": "codex", "agent": [" codex", "/"], "retries": 5, "waits": {"0": 61000}, "resends_turns": true, "source": "run 0.177.4"},
 	{"sdk": "langchain-js", "agent": ["langchainjs-", "/"], "retries": 6, "waits": {"0": 60000}, "stop_word": "billing", "source": "run core 1.5.1"},
 	# Browser apps send this header too, so the wait is one that both obey.
 	{"sdk": "langchain-js", "agent": ["anthropic/js "], "header": "anthropic-dangerous-direct-browser-access", "retries": 6, "waits": {"0": under_a_minute}, "stop_word": "billing", "source": "run core 1.5.1"},
@@ -65,7 +67,7 @@ other_sdks := [
 	{"sdk": "google-genai", "agent": ["google-genai-sdk/"], "retries": 0, "waits": {"0": 0}, "envelope": "google", "source": "run 3.12.0; read Go 1.79.1"},
 	{"sdk": "mistral-node", "agent": ["mistral-client-typescript/"], "retries": 0, "waits": {"0": 60000}, "envelope": "mistral", "provider": "mistral", "source": "run 2.7.0"},
 	{"sdk": "mistral-python", "agent": ["mistral-client-python/"], "retries": 0, "waits": {"0": 0, "1.11.1": no_cap}, "envelope": "mistral", "provider": "mistral", "source": "run 3.14.0; read 2.5.1"},
-	{"sdk": "xai", "agent": ["xaisdk/"], "retries": 4, "waits": {"0": 0}, "provider": "xai", "source": "read 1.19.0"},
+	{"sdk": "xai", "agent": ["xaisdk/"], "retries": 4, "waits": {"0": no_cap}, "retries_unavailable": true, "provider": "xai", "source": "run 1.21.0"},
 	{"sdk": "cohere-python", "agent": [" cohere/"], "retries": 2, "waits": {"0": 60000}, "source": "read 7.4.0"},
 	{"sdk": "ollama-python", "agent": ["ollama-python/"], "retries": 0, "waits": {"0": 0}, "source": "read 0.6.5"},
 	# It retries a 5xx, but never a 429.

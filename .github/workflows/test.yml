@@ -37,4 +37,7 @@ jobs:
           node-version: 22
       - if: matrix.target == 'e2e' || matrix.target == 'lint'
         uses: mamba-org/setup-micromamba@v2
+      - name: Let the tests make a network namespace
+        if: matrix.target == 'e2e'
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make ${{ matrix.target }}

@@ -11,6 +11,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -226,6 +228,26 @@ func (p *Proxy) Stat(pattern string) int {
 		p.t.Fatal(err)
 	}
 	return n
+}
+
+// Metric returns the sum of a metric of the filter's, over the series whose labels have all the given values.
+func (p *Proxy) Metric(name string, values ...string) (sum int) {
+	p.t.Helper()
+	page, form := "", `"%s"`
+	if p.envoy == nil {
+		page = p.Do(Request{Method: http.MethodGet, Path: "/metrics"}).Body
+	} else {
+		page, _ = p.envoy.Admin("/stats?filter=" + name) // an error reads as 0
+		form = "=.=%s;"
+	}
+	for line := range strings.Lines(page) {
+		if strings.Contains(line, name) && !slices.ContainsFunc(values, func(value string) bool { return !strings.Contains(line, fmt.Sprintf(form, value)) }) {
+			fields := strings.Fields(line)
+			n, _ := strconv.Atoi(fields[len(fields)-1])
+			sum += n
+		}
+	}
+	return sum
 }
 
 // SetLogLevel sets the level of one of Envoy's loggers, for all of the proxy's Group.

@@ -59,7 +59,7 @@ func readAnswer(n node) answer {
 		a.body, a.hasBody = bodyOf(body), true
 	}
 	for _, event := range someItems(f["events"]) {
-		a.events = append(a.events, serverSentEvent(bodyOf(event)))
+		a.events = append(a.events, bodyOf(event))
 	}
 	setCount(&a.status, f["status"], 200, 599)
 	if f["usage"].Given() {
@@ -98,10 +98,19 @@ func (a *answer) size() int { return len(a.body) + len(strings.Join(a.events, ""
 
 // build returns the response to r.
 func (a answer) build(r *request) host.Response {
-	response := host.Response{Status: a.status, Headers: a.headers, Body: a.body, Chunks: a.events, Delay: a.delay, Gap: a.gap, Abort: a.disconnect}
+	switch {
+	case r.isSocket():
+		return a.buildTurn(r)
+	case r.isGRPC():
+		return a.buildGRPC(r)
+	}
+	response := host.Response{Status: a.status, Headers: a.headers, Body: a.body, Delay: a.delay, Gap: a.gap, Abort: a.disconnect}
+	for _, event := range a.events {
+		response.Chunks = append(response.Chunks, serverSentEvent(event))
+	}
 	silent := a.status >= 300 || a.status == 204 || a.disconnect && a.status == 0 && a.usage == nil
 	if !a.hasBody && a.events == nil && !silent {
-		u := cmp.Or(a.usage, &usage{input: r.inputTokens, output: min(defaultTokens, cmp.Or(r.maxTokens, defaultTokens))})
+		u := a.usageFor(r)
 		if r.streams() {
 			response.Chunks = u.events()
 		} else {
@@ -117,6 +126,10 @@ func (a answer) build(r *request) host.Response {
 		response.Headers = append(slices.Clip(a.headers), [2]string{"content-type", contentType})
 	}
 	return response
+}
+
+func (a answer) usageFor(r *request) *usage {
+	return cmp.Or(a.usage, &usage{input: r.inputTokens, output: min(defaultTokens, cmp.Or(r.maxTokens, defaultTokens))})
 }
 
 // json is in the shape of Chat Completions. The filter reads that from any endpoint.

@@ -63,6 +63,8 @@ var (
 		{"took", readDuration, func(x *Exchange) observed { return present(x.took.String()) }},
 		{"upstream_calls", readCount, func(x *Exchange) observed { return present(strconv.Itoa(x.UpstreamCalls)) }},
 		{"tries", readCount, func(x *Exchange) observed { return present(strconv.Itoa(x.tries)) }},
+		{"turns", readCount, observeTurns},
+		{"closed", readText, observeClosing},
 		{subjectEnding, readChoice(endings), observeEnding},
 	}
 )

@@ -175,7 +175,7 @@ func (c *Case) checkSize(n node) {
 		for _, a := range answers {
 			largest = max(largest, a.size())
 		}
-		tries := s.calls * (1 + s.request.retries)
+		tries := s.calls * (1 + s.request.retries) * max(s.request.turns, 1)
 		calls, traffic = calls+tries, traffic+tries*(s.request.size()+largest)
 	}
 	if calls > maxCalls || traffic > maxTraffic {

@@ -85,7 +85,7 @@ func (l *Loader) Prepare(c *Case, p Project) (*Job, error) {
 	if err != nil {
 		return j, err
 	}
-	return j, c.checkUpstreams(j.Loaded.Config)
+	return j, cmp.Or(c.checkUpstreams(j.Loaded.Config), c.findProtocols(j.Loaded.Config))
 }
 
 func (l *Loader) newJob(c *Case, p Project) (*Job, error) {

@@ -30,6 +30,9 @@ type request struct {
 	sdk              sdk.SDK
 	attempt, retries int
 	timeout          time.Duration
+	// turns is for a WebSocket. known is what the policy says of its path, or of a gRPC method's.
+	turns int
+	known wire.Target
 
 	// Without a body, one is made from the fields after it.
 	body                   string
@@ -39,14 +42,14 @@ type request struct {
 	stream                 bool
 }
 
-const defaultTokens = 10
+const defaultTokens, defaultModel = 10, "test-model"
 
 var (
 	defaultRequest = request{url: "https://api.openai.com/v1/chat/completions", inputTokens: defaultTokens}
 
 	bodyKeys    = []string{"model", "input_tokens", "max_tokens", "stream"}
 	requestKeys = slices.Concat(bodyKeys, []string{
-		"url", "method", "headers", "key", "claims", "route", "principal", "sdk", "attempt", "retries", "timeout", "body",
+		"url", "method", "headers", "key", "claims", "route", "principal", "sdk", "attempt", "retries", "timeout", "body", "turns",
 	})
 )
 
@@ -79,6 +82,7 @@ func (r request) with(n node) request {
 	}
 	setCount(&r.attempt, f["attempt"], 0, maxRetries)
 	setCount(&r.retries, f["retries"], 0, maxRetries)
+	setCount(&r.turns, f["turns"], 1, maxCalls)
 	setDuration(&r.timeout, f["timeout"], maxDelay)
 	r.readBody(f)
 	return r
@@ -101,7 +105,7 @@ func (r *request) readBody(f map[string]node) {
 
 // checkURL never repeats the URL, whose query may hold a key.
 func checkURL(address string) error {
-	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	if u, err := url.Parse(address); err != nil || u.Host == "" || !slices.Contains([]string{"http", "https", "ws", "wss", "grpc"}, u.Scheme) {
 		return errors.New("expected a whole URL, such as " + defaultRequest.url)
 	}
 	return nil
@@ -113,6 +117,10 @@ func (r *request) check(n node) {
 	case n.Failed():
 	case r.model != "" && !r.hasBody && r.target().Model != "":
 		n.Fail("the URL names the model, so the request's model would have no effect")
+	case r.turns > 0 && !r.isSocket():
+		n.Fail("turns is for a WebSocket, whose URL starts with wss://")
+	case r.hasBody && r.isGRPC():
+		n.Fail("a gRPC request is made from model, input_tokens and max_tokens, and takes no body")
 	case r.attempt > 0 && !r.sdk.CountsTries():
 		n.Fail("attempt needs an sdk that counts its tries, such as openai-python")
 	}
@@ -170,12 +178,17 @@ func (r *request) size() int {
 }
 
 func (r *request) makeBody() string {
-	if r.hasBody || strings.EqualFold(r.method, "GET") {
+	switch {
+	case r.isSocket() && !r.hasBody:
+		return r.turn()
+	case r.isGRPC():
+		return r.grpcBody()
+	case r.hasBody || strings.EqualFold(r.method, "GET"):
 		return r.body
 	}
 	body := map[string]any{"messages": []any{map[string]string{"role": "user", "content": provider.Prompt(r.inputTokens)}}}
 	if r.target().Model == "" {
-		body["model"] = cmp.Or(r.model, "test-model")
+		body["model"] = cmp.Or(r.model, defaultModel)
 	}
 	if r.maxTokens > 0 {
 		body["max_tokens"] = r.maxTokens
@@ -188,8 +201,13 @@ func (r *request) makeBody() string {
 
 // build returns the request for a try, counted from 0. The case's own headers win over those made for it.
 func (r *request) build(body string, try int) host.Request {
-	made := r.sdk.Headers(sdk.Try{Number: r.attempt + try})
-	if body != "" {
+	made, method := r.sdk.Headers(sdk.Try{Number: r.attempt + try}), strings.ToUpper(r.method)
+	switch {
+	case r.isSocket():
+		method = "GET"
+	case r.isGRPC():
+		made = append(made, [2]string{"content-type", "application/grpc"})
+	case body != "":
 		made = append(made, [2]string{"content-type", "application/json"})
 	}
 	if key := r.credential(); key != "" {
@@ -204,8 +222,8 @@ func (r *request) build(body string, try int) host.Request {
 		properties["connection.uri_san_peer_certificate"] = r.principal
 	}
 	return host.Request{
-		Method: strings.ToUpper(r.method), URL: r.url, Headers: append(made, r.headers...),
-		Body: body, Timeout: r.timeout, Properties: properties,
+		Method: method, URL: r.url, Headers: append(made, r.headers...),
+		Body: body, Timeout: r.timeout, Properties: properties, HTTP2: r.isGRPC(), Chunked: r.isGRPC(),
 	}
 }
 

@@ -175,6 +175,11 @@ func (x *Exchange) Summary() string {
 		return "the client had no answer"
 	}
 	summary := fmt.Sprintf("%s answered %d", who, x.Call.Status)
+	if code := x.Call.Headers.Get("grpc-status"); code != "" {
+		summary = fmt.Sprintf("%s answered with the gRPC status %s", who, code)
+	} else if c := x.conversation; c != nil && x.Call.Status < 200 {
+		summary = fmt.Sprintf("%s answered turn %d", who, min(c.answered+1, max(c.request.turns, 1)))
+	}
 	if class := x.Class(); class != "none" {
 		summary += fmt.Sprintf(" (%s, %s)", class, x.Call.FilterState("llmlimit_reason"))
 	}

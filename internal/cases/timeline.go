@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/llmlimit/llmlimit/host"
+	"github.com/llmlimit/llmlimit/internal/wire"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
@@ -28,11 +29,15 @@ type Exchange struct {
 	// Sent is the request that got that answer, and Upstream the name that a pool has for its receiver, or "".
 	Sent     *host.Received
 	Upstream string
+	// SetupModel is the model that a socket's first message names, or "".
+	SetupModel string
 	// Time is the wall clock when the upstream answered, or else when the try began.
 	Time time.Time
 	// UpstreamCalls counts the whole requests that the upstream had, over all tries.
 	UpstreamCalls int
 
+	// conversation is nil unless the call is a WebSocket.
+	conversation *conversation
 	tries        int
 	began, tryAt time.Duration
 	took         time.Duration
@@ -41,6 +46,9 @@ type Exchange struct {
 
 // Held is how long the proxy kept the request from the upstream, or from being refused.
 func (x *Exchange) Held() time.Duration {
+	if x.conversation != nil && x.Call.Status < 200 {
+		return x.conversation.held
+	}
 	if i := slices.IndexFunc(x.Call.Upstream, func(r *host.Received) bool { return r.Complete }); i >= 0 {
 		return x.Call.Upstream[i].CompleteAt
 	}
@@ -101,13 +109,17 @@ func (p *playing) try(x *Exchange) {
 	x.Request, x.Answer, x.Time, x.tryAt = p.request.build(p.body, x.tries), nil, t.host.Now(), t.host.Elapsed()
 	x.Sent, x.Upstream = nil, ""
 	x.tries++
-	x.Call = t.host.Start(x.Request, func(r *host.Received) host.Response {
-		x.Sent, x.Upstream = r, upstreamOf(r, t.config)
-		x.Answer = cmp.Or(p.scripts[x.Upstream], p.scripts[""]).next()
-		x.Time = t.host.Now().Add(x.Answer.Delay)
-		x.UpstreamCalls++
-		return *x.Answer
-	})
+	if p.request.isSocket() {
+		p.converse(x)
+	} else {
+		x.Call = t.host.Start(x.Request, func(r *host.Received) host.Response {
+			x.Sent, x.Upstream = r, upstreamOf(r, t.config)
+			x.Answer = cmp.Or(p.scripts[x.Upstream], p.scripts[""]).next()
+			x.Time = t.host.Now().Add(x.Answer.Delay)
+			x.UpstreamCalls++
+			return *x.Answer
+		})
+	}
 	if !p.overlapping || x.tries <= p.request.retries {
 		t.watched = append(t.watched, watch{p, x})
 	} else {
@@ -133,8 +145,8 @@ func (p *playing) follow(x *Exchange) {
 
 // retryWait plays a client that retries only when it is told to, and waits as long as it is told.
 func retryWait(c *host.Call) (time.Duration, bool) {
-	ms, _ := strconv.ParseInt(c.Headers.Get("retry-after-ms"), 10, 32)
-	return time.Duration(max(ms, 0)) * time.Millisecond, c.Headers.Get("x-should-retry") == "true"
+	ms, _ := strconv.ParseInt(cmp.Or(c.Headers.Get("retry-after-ms"), c.Headers.Get("grpc-retry-pushback-ms")), 10, 32)
+	return time.Duration(max(ms, 0)) * time.Millisecond, c.Headers.Get("x-should-retry") == "true" || c.Headers.Get("grpc-status") == wire.GRPCUnavailable && ms >= 0
 }
 
 func (p *playing) finished() bool {

@@ -212,7 +212,8 @@ func (e *explainer) explainHeaders() {
 }
 
 func isAboutLimits(name string) bool {
-	return strings.HasPrefix(name, "x-llmlimit-") || strings.HasPrefix(name, "x-ratelimit-") || name == "x-should-retry" || strings.Contains(name, "retry-after")
+	return strings.HasPrefix(name, "x-llmlimit-") || strings.HasPrefix(name, "x-ratelimit-") || name == "x-should-retry" ||
+		strings.Contains(name, "retry-after") || name == "grpc-status" || name == "grpc-retry-pushback-ms"
 }
 
 func (e *explainer) headerRule(name string, removed bool) string {
@@ -231,7 +232,7 @@ func (e *explainer) headerRule(name string, removed bool) string {
 		return e.rule(policy.StageJudge, "class")
 	case name == "x-llmlimit-reason":
 		return e.reasonRule()
-	case name == "x-should-retry" || removed:
+	case name == "x-should-retry" || name == "grpc-status" || removed:
 		return e.rule(policy.StageJudge, "retry")
 	}
 	return e.waitRule()

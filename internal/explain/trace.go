@@ -21,6 +21,8 @@ type trace struct {
 	named, call policy.Call
 	pool        *policy.Pool
 	provider    *policy.Provider
+	// target is that of the request's headers, which for a socket is not its turn's.
+	target wire.Target
 	// response is nil if there was nothing to judge.
 	response *policy.Response
 	stages   [policy.NumStages]policy.Explanation
@@ -80,12 +82,23 @@ func requestHeaders(x *cases.Exchange) wire.Headers {
 	u, _ := url.Parse(x.Request.URL) // the case has been checked
 	given := x.Request.Headers
 	h := wire.Headers{{":method", method(x)}, {":authority", cmp.Or(given.Get("host"), u.Host)}, {":path", u.RequestURI()}}
+	if u.Scheme == "ws" || u.Scheme == "wss" {
+		h = append(h, [2]string{"upgrade", "websocket"})
+	}
 	return append(h, given...)
 }
 
 func (t *trace) readBody() (isCall bool) {
+	t.target = t.call.Target
+	if t.target.Socket {
+		t.readTurn()
+		return true
+	}
 	var skimmer wire.RequestSkimmer
 	skimmer.Reset(t.call.Headers)
+	if t.target.GRPC != nil {
+		skimmer.ExpectGRPC(&t.target.GRPC.Request)
+	}
 	skimmer.Write([]byte(t.exchange.Request.Body))
 	t.call.Describe(new(skimmer.Finish()))
 	return !t.call.NeedsShape() || skimmer.Fits(t.call.Target.Endpoint) || skimmer.Unreadable()
@@ -95,8 +108,10 @@ func (t *trace) readResponse() {
 	x := t.exchange
 	if x.Answer == nil {
 		if class := x.Class(); class != "none" && class != "denied" {
-			ms, _ := strconv.Atoi(x.Call.Headers.Get("x-llmlimit-wait-ms"))
-			local := policy.Local{Class: policy.Class(class), Reason: x.Call.Headers.Get("x-llmlimit-reason"), Wait: time.Duration(ms) * time.Millisecond}
+			// Not every socket's refusal has headers.
+			ms, _ := strconv.Atoi(cmp.Or(x.Call.Headers.Get("x-llmlimit-wait-ms"), x.Call.FilterState("llmlimit_wait_ms")))
+			reason := cmp.Or(x.Call.Headers.Get("x-llmlimit-reason"), x.Call.FilterState("llmlimit_reason"))
+			local := policy.Local{Class: policy.Class(class), Reason: reason, Wait: time.Duration(ms) * time.Millisecond}
 			t.response = &policy.Response{Status: 429, Limits: wire.NoLimits(), Local: &local}
 		}
 		return
@@ -104,6 +119,13 @@ func (t *trace) readResponse() {
 	r := &policy.Response{Status: cmp.Or(x.Answer.Status, 200), Headers: wire.Headers(x.Answer.Headers)}
 	r.Limits = wire.ParseLimits(r.Headers, t.provider.LimitHeaders, t.Now)
 	body := []byte(x.Answer.Body + strings.Join(x.Answer.Chunks, ""))
+	if status, document := wire.GRPCError(r.Headers); status != 0 {
+		r.Status, body = status, document
+	}
+	if t.target.Socket {
+		t.readEvents(r)
+		return
+	}
 	if r.Status >= 300 {
 		t.response = r
 		if len(body) <= wire.MaxErrorBody {
@@ -113,6 +135,9 @@ func (t *trace) readResponse() {
 	}
 	var reader wire.AnswerReader
 	reader.Reset(r.Headers)
+	if t.target.GRPC != nil {
+		reader.ExpectGRPC(&t.target)
+	}
 	reader.Write(body)
 	reader.Finish()
 	r.Failure, r.Replaceable = reader.Failure(), x.Call.Status >= 300

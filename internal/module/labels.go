@@ -25,6 +25,7 @@ var Metrics = map[string][]string{
 	"proxy_retries_total":       nil,
 	"evictions_total":           nil,
 	"uncounted_total":           {"provider", "kind"},
+	"unreadable_total":          {"provider", "kind"},
 	"errors_total":              {"kind"},
 	"info":                      {"plugin", "version", "policy", "install"},
 	"fleet_up":                  {"plugin"},

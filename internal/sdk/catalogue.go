@@ -34,6 +34,7 @@ const (
 	countsNothing counting = iota
 	countsAsStainless
 	countsAsAWS
+	countsAsGRPC
 	// wrapsStainless retries around a Stainless SDK, whose count therefore stays 0.
 	wrapsStainless
 )
@@ -56,7 +57,7 @@ var catalogue = []SDK{
 	{"mistralai", Version{3, 14, 0}, provider.Mistral, "mistral-client-python/{V}", countsNothing}, // mistral-python, by the name of its package
 	{"mistral-node", Version{2, 7, 0}, provider.Mistral, "mistral-client-typescript/{V}", countsNothing},
 	{"mistral-python", Version{3, 14, 0}, provider.Mistral, "mistral-client-python/{V}", countsNothing},
-	{"xai", Version{1, 19, 0}, "", "XaiSdk/{V}", countsNothing},
+	{"xai", Version{1, 21, 0}, "", "XaiSdk/{V}", countsAsGRPC},
 	{"dashscope", Version{1, 26, 2}, "", "dashscope/{V}; python/3.13.1", countsNothing},
 	{"boto3", Version{1, 45, 11}, provider.Bedrock, "Boto3/{V} md/Botocore#{V} ua/2.1 cfg/retry-mode#standard", countsAsAWS},
 	{"aws-node", Version{3, 1199, 0}, provider.Bedrock, "aws-sdk-js/{V} ua/2.1", countsAsAWS},

@@ -15,7 +15,7 @@ type Try struct {
 }
 
 // CountsTries reports whether the headers tell a retry from a first try.
-func (s SDK) CountsTries() bool { return s.counting == countsAsStainless || s.counting == countsAsAWS }
+func (s SDK) CountsTries() bool { return s.counting != countsNothing && s.counting != wrapsStainless }
 
 // IsLegacyBoto reports whether this is a boto3 that has the old retry mode by default.
 func (s SDK) IsLegacyBoto() bool { return s.Name == "boto3" && s.Version.Before(Version{1, 44}) }
@@ -39,6 +39,10 @@ func (s SDK) Headers(try Try) [][2]string {
 		}
 		if try.Timeout > 0 {
 			h = append(h, [2]string{timeout, strconv.FormatFloat(try.Timeout.Seconds(), 'f', -1, 64)})
+		}
+	case countsAsGRPC:
+		if try.Number > 0 {
+			h = append(h, [2]string{"grpc-previous-rpc-attempts", strconv.Itoa(try.Number)})
 		}
 	case countsAsAWS:
 		count := fmt.Sprintf("attempt=%d", try.Number+1)

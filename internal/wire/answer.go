@@ -6,13 +6,14 @@ const (
 	answerUnknown answerFormat = iota
 	answerLines                // JSON documents, server-sent events or plain text
 	answerFrames               // AWS's binary event stream
+	answerProto                // gRPC
 	answerMedia                // audio or an image
 	answerOpaque               // in a coding that cannot be undone here
 )
 
 // AnswerReader reads a 2xx answer as it passes, in constant memory: JSON of any
 // size, server-sent events, Gemini's array stream or Bedrock's event stream,
-// plain or in gzip or deflate. Call Reset first.
+// plain or in gzip or deflate, or gRPC. Call Reset first.
 type AnswerReader struct {
 	body   bodyDecoder
 	format answerFormat
@@ -20,6 +21,7 @@ type AnswerReader struct {
 	json   scanner
 	lines  lineReader
 	frames *frameReader
+	proto  *protoAnswer
 	// backlog is pieces that have come, but are not read yet.
 	backlog []byte
 
@@ -129,6 +131,8 @@ func (r *AnswerReader) read(p []byte) {
 		r.lines.read(p, r)
 	case answerFrames:
 		r.frames.read(p, r)
+	case answerProto:
+		r.proto.reader.read(p, r.proto)
 	default:
 		r.media = true
 	}
@@ -174,7 +178,7 @@ func (r *AnswerReader) Finish() Usage {
 	}
 	u := figures.usage(estimate)
 	// Figures are final if no text followed them, and nothing says that more was to come.
-	complete := r.headerOutput || mark == r.figuresMark && (!r.running || r.finished) || r.lines.wholeDocument(r)
+	complete := r.headerOutput || mark == r.figuresMark && (!r.running || r.finished) || r.wholeDocument()
 	current := u.Output > 0 && mark == r.outputMark && mark > 0
 	u.HasOutput = u.HasOutput && complete
 	if !u.HasOutput && !current {
@@ -183,11 +187,19 @@ func (r *AnswerReader) Finish() Usage {
 	return u
 }
 
+// wholeDocument reports whether the answer was one document or one gRPC message, and came to its end.
+func (r *AnswerReader) wholeDocument() bool {
+	return r.lines.wholeDocument(r) || r.proto != nil && r.proto.succeeded && r.proto.reader.messages == 1
+}
+
 // estimate returns the tokens in what was generated.
 func (r *AnswerReader) estimate() int64 {
 	tokens, unread := r.json.text.tokens(), r.body.unread
 	if r.format == answerOpaque {
 		unread = r.body.bytes
+	}
+	if r.proto != nil {
+		unread += r.proto.reader.unread
 	}
 	// A compressed stream spends most of its bytes on framing.
 	if r.lines.labelled {

@@ -46,7 +46,7 @@ func (r *AnswerReader) IsReceipt() bool {
 	if p.accepted || p.hasStatus {
 		return p.accepted || p.pending
 	}
-	return p.idLength > 0 && r.lines.wholeDocument(r) && !r.finished && !r.HasContent() && r.reported.seen == 0 &&
+	return p.idLength > 0 && r.wholeDocument() && !r.finished && !r.HasContent() && r.reported.seen == 0 &&
 		!r.json.features.has(showsChoices) && r.failure == nil
 }
 

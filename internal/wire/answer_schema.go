@@ -30,28 +30,30 @@ const (
 	tagIterationRead
 	tagIterationWrite
 	tagIterationOutput
-	tagChunk // the base64 in a frame of Bedrock's Invoke
+	tagChunk      // the base64 in a frame of Bedrock's Invoke
+	tagAnswerJSON // an HTTP API's answer inside a gRPC message
+	numAnswerTags
 )
 
 var iterationFigures = [...]tag{tagInput, tagReadBeside, tagWriteBeside, tagOutput}
 
 var usageMembers = members{
-	"prompt_tokens prompt_token_count":                       value(tagPrompt),
-	"input_tokens input_token_count total_input_tokens":      value(tagInput),
-	"tool_use_prompt_token_count total_tool_use_tokens":      value(tagToolInput),
-	"cached_content_token_count prompt_cache_hit_tokens":     value(tagReadWithin),
-	"cached_tokens num_cached_tokens total_cached_tokens":    value(tagReadWithin),
-	"cache_read_input_tokens cache_read_input_token_count":   value(tagReadBeside),
-	"cache_creation_input_tokens cache_write_input_tokens":   value(tagWriteBeside),
-	"cache_write_input_token_count":                          value(tagWriteBeside),
-	"completion_tokens output_tokens candidates_token_count": value(tagOutput),
-	"output_token_count total_output_tokens":                 value(tagOutput),
-	"reasoning_tokens":                                       value(tagReasoning),
-	"thoughts_token_count total_thought_tokens":              value(tagThoughts),
-	"total_tokens total_token_count":                         value(tagTotal),
-	"image_count generated_images":                           value(tagImages),
-	"seconds prompt_audio_seconds":                           value(tagSeconds),
-	"pages_processed":                                        value(tagPages),
+	"prompt_tokens prompt_token_count":                            value(tagPrompt),
+	"input_tokens input_token_count total_input_tokens":           value(tagInput),
+	"tool_use_prompt_token_count total_tool_use_tokens":           value(tagToolInput),
+	"cached_content_token_count prompt_cache_hit_tokens":          value(tagReadWithin),
+	"cached_tokens num_cached_tokens total_cached_tokens":         value(tagReadWithin),
+	"cache_read_input_tokens cache_read_input_token_count":        value(tagReadBeside),
+	"cache_creation_input_tokens cache_write_input_tokens":        value(tagWriteBeside),
+	"cache_write_input_token_count":                               value(tagWriteBeside),
+	"completion_tokens output_tokens candidates_token_count":      value(tagOutput),
+	"output_token_count total_output_tokens response_token_count": value(tagOutput),
+	"reasoning_tokens":                          value(tagReasoning),
+	"thoughts_token_count total_thought_tokens": value(tagThoughts),
+	"total_tokens total_token_count":            value(tagTotal),
+	"image_count generated_images":              value(tagImages),
+	"seconds prompt_audio_seconds":              value(tagSeconds),
+	"pages_processed":                           value(tagPages),
 	"iterations models": object(members{
 		"input_tokens":                value(tagIterationInput),
 		"cache_read_input_tokens":     value(tagIterationRead),
@@ -59,7 +61,7 @@ var usageMembers = members{
 		"output_tokens":               value(tagIterationOutput),
 	}),
 	"billed_units": object(members{"input_tokens": value(tagInput), "output_tokens": value(tagOutput)}),
-	"completion_tokens_details output_tokens_details": object(members{"reasoning_tokens thinking_tokens": value(tagReasoning)}),
+	"completion_tokens_details output_tokens_details output_token_details": object(members{"reasoning_tokens thinking_tokens": value(tagReasoning)}),
 	"prompt_tokens_details input_tokens_details input_token_details": object(members{
 		"cached_tokens": value(tagReadWithin),
 		"cache_write_tokens cache_creation_tokens cache_creation_input_tokens": value(tagWriteWithin),

@@ -11,6 +11,8 @@
 //	bodyDecoder      undoes gzip or deflate
 //	formReader, lineReader, frameReader
 //	                 undo multipart, server-sent events or AWS's frames
+//	SocketReader, protoReader
+//	                 undo a WebSocket's frames, and read gRPC by field numbers
 //	scanner          reads JSON, and reports the places that a schema names
 //	tokenEstimator   estimates the tokens in the text
 package wire

@@ -17,6 +17,8 @@ const (
 	EnvelopeAWS       Envelope = "aws"
 	EnvelopeDashScope Envelope = "dashscope"
 	EnvelopeMistral   Envelope = "mistral"
+	// EnvelopeGRPC is a status and a message, of which Envoy makes an answer that has only trailers.
+	EnvelopeGRPC Envelope = "grpc"
 )
 
 // Refusal is an error that the filter itself sends.
@@ -68,6 +70,8 @@ func (r Refusal) Encode(e Envelope) (Headers, []byte) {
 	}
 	h := Headers{{"content-type", "application/json"}}
 	switch e {
+	case EnvelopeGRPC:
+		return Headers{{"grpc-status", GRPCCode(r.Status)}}, []byte(message)
 	case EnvelopeAnthropic:
 		return h, fill(`{"type":"error","error":{"type":?,"message":?}}`, names.anthropic, message)
 	case EnvelopeGoogle:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 	"strconv"
+	"strings"
 	"sync/atomic"
 )
 
@@ -21,6 +22,8 @@ type Request struct {
 	Continues bool
 	// JobModel is the "modelId" by which Bedrock's jobs name theirs.
 	JobModel string
+	// ResultID names the earlier work whose result a gRPC call fetches.
+	ResultID string
 	// Speed and ServiceTier choose a kind of capacity.
 	Speed, ServiceTier string
 	// Background means that the provider is asked to work on after the call has ended.
@@ -70,6 +73,13 @@ const (
 	tagEventType
 	tagSpeed
 	tagServiceTier
+	// These are in gRPC messages.
+	tagProtoModel
+	tagProtoMedia
+	tagXAITier
+	tagResultID
+	tagRequestJSON
+	numRequestTags
 )
 
 var (
@@ -92,7 +102,8 @@ var (
 		"reasoning thinking reasoning_config": object(members{"effort type enabled max_tokens": reasoningSetting}),
 	}
 	// Any member that is not listed counts as part of the prompt.
-	requestSchema = (&node{rest: anyText}).with(outputOptions, optionGroups, reasoningOptions, promptMembers, members{
+	requestSchema  = (&node{rest: anyText}).with(requestMembers)
+	requestMembers = joined(outputOptions, optionGroups, reasoningOptions, promptMembers, members{
 		"model":               value(tagModel).proving(hasModel),
 		"model_id":            value(tagJobModel),
 		"stream":              value(tagStream),
@@ -123,17 +134,19 @@ const (
 	requestUnknown requestFormat = iota // nothing but white space and a BOM so far
 	requestJSON
 	requestForm
+	requestProto
 	requestText // unreadable: all the rest is counted as the prompt
 )
 
 // RequestSkimmer reads a request's body as it passes, in constant memory. The
-// body can be JSON or multipart/form-data, plain or in gzip or deflate. Anything
-// else is Doubtful, and estimated as text. Call Reset first.
+// body can be JSON or multipart/form-data, plain or in gzip or deflate, or gRPC.
+// Anything else is Doubtful, and estimated as text. Call Reset first.
 type RequestSkimmer struct {
 	body     bodyDecoder
 	format   requestFormat
 	json     scanner
 	form     *formReader
+	proto    *protoReader
 	hasModel bool
 	// startsWork means that one of a session's events does more than cancel.
 	startsWork bool
@@ -157,6 +170,11 @@ func (s *RequestSkimmer) Reset(h Headers) {
 	}
 }
 
+// ExpectGRPC follows Reset for a call to a gRPC method.
+func (s *RequestSkimmer) ExpectGRPC(f *Fields) {
+	s.format, s.proto = requestProto, &protoReader{root: f.fields, json: &s.json}
+}
+
 // Write reads the next piece of the body. It does not keep p.
 func (s *RequestSkimmer) Write(p []byte) { s.body.write(p, &requestAllowance, s) }
 
@@ -176,7 +194,11 @@ func (s *RequestSkimmer) SoFar() Request {
 	r.ForAgent = r.ForAgent || s.json.features.has(hasAgent|hasInput)
 	r.Continues = s.json.features.has(hasHistory)
 	// Compressed text makes about a token a byte.
-	r.InputTokens = min(s.json.text.tokens()+s.body.unread, maxCount)
+	unread := s.body.unread
+	if s.proto != nil {
+		unread += s.proto.unread
+	}
+	r.InputTokens = min(s.json.text.tokens()+unread, maxCount)
 	return r
 }
 
@@ -193,6 +215,8 @@ func (s *RequestSkimmer) Finish() Request {
 		r.Doubtful = r.Doubtful || s.json.expect != expectNothing
 	case requestForm:
 		r.Doubtful = r.Doubtful || s.form.state != formEnded
+	case requestProto:
+		r.Doubtful = r.Doubtful || !s.proto.whole()
 	default:
 		r.Doubtful = r.Bytes > 0
 	}
@@ -200,7 +224,12 @@ func (s *RequestSkimmer) Finish() Request {
 }
 
 // Fits reports whether what has been read has the shape of a call to the endpoint.
-func (s *RequestSkimmer) Fits(e Endpoint) bool { return s.features().fit(e) }
+func (s *RequestSkimmer) Fits(e Endpoint) bool {
+	if s.proto != nil { // Vertex's endpoints serve any kind of model
+		return s.hasModel && !strings.Contains(s.request.Model, "/endpoints/")
+	}
+	return s.features().fit(e)
+}
 
 // MightFit reports a body that some LLM server would run, though it is too plain to prove a call.
 func (s *RequestSkimmer) MightFit(e Endpoint) bool { return s.features().mightFit(e) }
@@ -218,6 +247,8 @@ func (s *RequestSkimmer) Unreadable() bool {
 	switch {
 	case s.body.unread > 0:
 		return true
+	case s.proto != nil:
+		return !s.proto.whole()
 	case s.opening == '{':
 		return s.json.expect != expectNothing
 	case s.format == requestForm:
@@ -227,7 +258,10 @@ func (s *RequestSkimmer) Unreadable() bool {
 	return s.format == requestText && (s.body.coding == codingOther || s.labelledJSON && wide)
 }
 
-func (s *RequestSkimmer) read(p []byte) {
+func (s *RequestSkimmer) read(p []byte) { s.readFor(p, s) }
+
+// readFor tells v of what it finds.
+func (s *RequestSkimmer) readFor(p []byte, v visitor) {
 	if s.format == requestUnknown {
 		p = p[blankLength(p):]
 		if len(p) == 0 {
@@ -245,7 +279,7 @@ func (s *RequestSkimmer) read(p []byte) {
 		}
 	}
 	if s.format == requestJSON {
-		p = p[s.json.scan(p, 0, s):]
+		p = p[s.json.scan(p, 0, v):]
 		if s.json.expect == expectNothing {
 			p = p[blankLength(p):]
 		}
@@ -256,6 +290,8 @@ func (s *RequestSkimmer) read(p []byte) {
 	switch s.format {
 	case requestForm:
 		s.form.read(p, s)
+	case requestProto:
+		s.proto.read(p, v)
 	case requestText:
 		s.json.text.add(p)
 	}
@@ -293,11 +329,18 @@ func (s *RequestSkimmer) value(t tag, text []byte, quoted bool) {
 		s.json.text.add(text)
 		return
 	}
-	if quoted && bytes.IndexByte(text, '\\') >= 0 {
+	if t == tagRequestJSON {
+		s.json.scan(text, 0, s)
+		return
+	}
+	if quoted && t < tagProtoModel && bytes.IndexByte(text, '\\') >= 0 {
 		text = []byte(unquote(text))
 	}
 	switch t {
-	case tagModel:
+	case tagModel, tagProtoModel:
+		if t == tagModel && s.proto != nil { // the server goes by the message, not by the JSON inside it
+			return
+		}
 		model := intern(truncate(unsafeString(text), maxModel))
 		r.Doubtful = r.Doubtful || !quoted || len(text) > maxModel || s.hasModel && model != r.Model
 		r.Model, s.hasModel = model, true
@@ -309,6 +352,12 @@ func (s *RequestSkimmer) value(t tag, text []byte, quoted bool) {
 		r.Speed = intern(truncate(unsafeString(text), maxModel))
 	case tagServiceTier:
 		r.ServiceTier = intern(truncate(unsafeString(text), maxModel))
+	case tagXAITier:
+		r.ServiceTier = xaiTiers[string(text)]
+	case tagProtoMedia:
+		s.json.text.addTokens(mediaTokens)
+	case tagResultID:
+		r.ResultID = string(text)
 	case tagStream:
 		r.Stream = isTrue(text)
 	case tagBackground:
@@ -326,6 +375,8 @@ func (s *RequestSkimmer) value(t tag, text []byte, quoted bool) {
 		r.Pages = min(r.Pages+pageCount(text), maxCount)
 	}
 }
+
+var xaiTiers = map[string]string{"1": "default", "2": "priority"}
 
 func isTrue(text []byte) bool { return is(unsafeString(text), "true") || string(text) == "1" }
 

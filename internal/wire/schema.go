@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"maps"
 	"math/bits"
 	"strings"
 	"unsafe"
@@ -56,6 +57,15 @@ type member struct {
 // members maps names, separated by spaces, to nodes. A name also matches in any
 // letter case, and without its underscores: max_tokens matches maxTokens.
 type members map[string]*node
+
+// joined returns the members of several groups.
+func joined(groups ...members) members {
+	all := members{}
+	for _, group := range groups {
+		maps.Copy(all, group)
+	}
+	return all
+}
 
 // The nodes that treat all that is inside a value alike.
 var (

@@ -18,12 +18,20 @@ type Target struct {
 	StartsJob bool
 	// Duplex reports a request whose body goes on while it is answered.
 	Duplex bool
-	// Socket reports the handshake of a WebSocket.
-	Socket bool
+	// Socket reports the handshake of a WebSocket, whose messages speak Protocol.
+	Socket   bool
+	Protocol Protocol
+	// GRPC is set for a gRPC call.
+	GRPC *Method
 	// NeedsShape reports a path that serves other kinds of model too, on any host.
 	NeedsShape bool
 	// Climbs reports a ".." in the path. Servers resolve that in different ways, so the rest may be wrong.
 	Climbs bool
+}
+
+// HidesModel reports a call whose later messages choose the model, where the filter cannot check them.
+func (t *Target) HidesModel() bool {
+	return t.Socket && t.Protocol != ProtocolResponses && t.Protocol != ProtocolGeminiLive || t.Duplex && t.GRPC != nil
 }
 
 // Methods says which requests a PathRule is for.
@@ -122,7 +130,11 @@ func (p *Paths) Target(method, path string) Target {
 func (p *Paths) TargetOf(h Headers, path string) Target {
 	method := h.Get(":method")
 	if is(method, "post") || h.Get("upgrade") == "" {
-		return p.Target(method, path)
+		t := p.Target(method, path)
+		if t.GRPC != nil && !IsGRPC(h) { // a gateway can take JSON for the same method
+			t.GRPC = nil
+		}
+		return t
 	}
 	t := p.target(MethodsUpgrade, path)
 	if t.Endpoint == "" {

@@ -92,6 +92,14 @@ func unquote(text []byte) string {
 	return jsonview.Unescape(string(text[:end]))
 }
 
+// plainText is unquote for a result that need not outlive text.
+func plainText(text []byte) string {
+	if bytes.IndexByte(text, '\\') < 0 {
+		return unsafeString(text)
+	}
+	return unquote(text)
+}
+
 // characterLength returns the length of the byte or escape that starts text, or 0 if a string may not hold it.
 func characterLength(text []byte) int {
 	switch {

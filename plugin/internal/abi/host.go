@@ -73,6 +73,8 @@ type Host interface {
 	Enter(stream uint32) bool
 	// Headers appends a side's headers to buffer.
 	Headers(side Side, buffer wire.Headers) wire.Headers
+	// Trailers returns the response's, during their callback.
+	Trailers() wire.Headers
 	SetHeader(side Side, name, value string)
 	RemoveHeader(side Side, name string)
 	// Body returns up to size bytes of the current chunk, from offset.
@@ -81,7 +83,9 @@ type Host interface {
 	ReplaceBody(side Side, size int, body []byte)
 	// Resume continues a paused side once the current callback has returned.
 	Resume(side Side)
-	// Reply answers the client once the current callback has returned.
+	// Drop resets the stream once the current callback has returned.
+	Drop()
+	// Reply answers the client once the current callback has returned. To a gRPC call it gives the grpc-status in headers, and the body as the message.
 	Reply(status int, detail string, headers wire.Headers, body []byte)
 	// Property reads an attribute, whose path is joined by NUL bytes. It returns nil if there is none.
 	Property(path string) []byte

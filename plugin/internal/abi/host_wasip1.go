@@ -1,6 +1,7 @@
 package abi
 
 import (
+	"strconv"
 	"time"
 	"unsafe"
 
@@ -66,6 +67,10 @@ func (h *imports) Headers(side Side, buffer wire.Headers) wire.Headers {
 	return decodePairs(buffer, h.received(proxyGetHeaderMapPairs(headerMap(side), pointer(&h.address), pointer(&h.size))))
 }
 
+func (h *imports) Trailers() wire.Headers {
+	return decodePairs(nil, h.received(proxyGetHeaderMapPairs(headerMap(Response)+1, pointer(&h.address), pointer(&h.size))))
+}
+
 func (*imports) SetHeader(side Side, name, value string) {
 	proxyReplaceHeaderMapValue(headerMap(side), name, value)
 }
@@ -84,8 +89,14 @@ func (*imports) ReplaceBody(side Side, size int, body []byte) {
 
 func (*imports) Resume(side Side) { proxyContinueStream(uint32(side)) }
 
+func (*imports) Drop() { proxyCloseStream(uint32(Request)) }
+
 func (*imports) Reply(status int, detail string, headers wire.Headers, body []byte) {
-	proxySendLocalResponse(uint32(status), detail, text(body), text(encodePairs(headers)), noGRPCStatus)
+	grpcStatus := noGRPCStatus
+	if code := headers.Get("grpc-status"); code != "" {
+		grpcStatus, _ = strconv.Atoi(code)
+	}
+	proxySendLocalResponse(uint32(status), detail, text(body), text(encodePairs(headers)), int32(grpcStatus))
 }
 
 func (h *imports) Property(path string) []byte {

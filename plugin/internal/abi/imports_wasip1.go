@@ -44,6 +44,9 @@ func proxySetBufferBytes(kind, offset, length uint32, data string) uint32
 //go:wasmimport env proxy_continue_stream
 func proxyContinueStream(side uint32) uint32
 
+//go:wasmimport env proxy_close_stream
+func proxyCloseStream(side uint32) uint32
+
 //go:wasmimport env proxy_send_local_response
 func proxySendLocalResponse(status uint32, detail, body, headers string, grpcStatus int32) uint32
 

@@ -41,6 +41,15 @@ func (r *Reservation) boundDoubt(limits []*policy.Limit) (bounded []*policy.Limi
 // holdsLimits relies on the limits being taken all together.
 func (r *Reservation) holdsLimits() bool { return len(r.limits) > 0 && r.limits[0].Unsettled() }
 
+func (r *Reservation) holds(record state.ID) bool {
+	for i := range r.limits {
+		if r.limits[i].QueueID() == record {
+			return true
+		}
+	}
+	return false
+}
+
 // openLimits readies a part for each limit. The first that learns reads the forecast for all.
 func (r *Reservation) openLimits(limits []*policy.Limit, now time.Duration) {
 	r.limits = slices.Grow(r.limits[:0], len(limits))[:len(limits)] // an open part must not move
@@ -49,6 +58,9 @@ func (r *Reservation) openLimits(limits []*policy.Limit, now time.Duration) {
 	for i, l := range limits {
 		part := &r.limits[i]
 		r.admitter.ledger.Open(part, l, r.request.Call, &r.request.Demand, &r.rules.Counts[l.Count])
+		if h := r.request.Handshake; h != nil && h.holds(part.QueueID()) {
+			part.Cover(r.request.Covered)
+		}
 		r.admitter.followBudgets(r.request.Call, part)
 		if !part.Learns() {
 			continue

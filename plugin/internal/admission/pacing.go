@@ -93,7 +93,7 @@ func (r *Reservation) Book(plan advice.Plan, b gate.Booking, now time.Duration) 
 	if r.admitter.pacer == nil || b.Outlook.QueueID == (state.ID{}) {
 		return plan.At(plan.Earliest)
 	}
-	b.Outlook.Wait, b.Horizon, b.Retry = plan.Earliest, plan.Horizon, r.request.Call.Client().Attempt > 0
+	b.Outlook.Wait, b.Horizon, b.Retry = plan.Earliest, plan.Horizon, r.request.Call != nil && r.request.Call.Client().Attempt > 0
 	return plan.At(r.admitter.queue.Book(&b, now))
 }
 

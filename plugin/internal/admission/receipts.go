@@ -85,7 +85,12 @@ func (r *Reservation) FindReceipt(call *policy.Call, now time.Duration) {
 	if strings.EqualFold(name, "cancel") && slash > 0 {
 		name = path[strings.LastIndexByte(path[:slash], '/')+1 : slash]
 	}
-	if id := r.admitter.receiptID(call, strings.TrimSuffix(name, ":cancel")); r.admitter.receipts.Read(id, now) != nil {
+	r.FindReceiptOf(call, strings.TrimSuffix(name, ":cancel"), now)
+}
+
+// FindReceiptOf notes the receipt, if any, for the work of that name.
+func (r *Reservation) FindReceiptOf(call *policy.Call, name string, now time.Duration) {
+	if id := r.admitter.receiptID(call, name); r.admitter.receipts.Read(id, now) != nil {
 		r.receipt, r.request.Call = id, call
 	}
 }

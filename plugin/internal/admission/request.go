@@ -33,6 +33,11 @@ type Request struct {
 	CanWait, HeadersSent bool
 	// NeverPaced is for a call that its pool could as well have sent elsewhere. The pacer only counts it.
 	NeverPaced bool
+	// MaxHold, if not 0, bounds the call's wait.
+	MaxHold time.Duration
+	// Handshake is that of a turn's socket. Covered applies under the limits that it has passed too.
+	Handshake *Reservation
+	Covered   limit.Covered
 }
 
 // Describe tells the policy what a call's body says, and returns what the call asks of the limits.
@@ -45,6 +50,7 @@ func Describe(call *policy.Call, body wire.Request) limit.Demand {
 	d.Spends = d.Endpoint.Spends(&d.Request) && (d.Endpoint != "" || call.Headers.Get(":method") != "DELETE")
 	d.Generates = d.Spends && (call.Generates() || d.MaxTokens > 0)
 	d.StartsJob = call.Target.StartsJob && (!d.OnlyCancels || d.Doubtful)
+	d.OpensSocket = call.Target.Protocol != wire.ProtocolOther
 	return d
 }
 
@@ -73,11 +79,5 @@ func (r *Reservation) Adopt(call *policy.Call, d limit.Demand, now time.Duration
 	a := r.admitter
 	var known byte
 	state.Change(a.servers, a.serverID(call), now, &known, func() time.Duration { return now + serverLife })
-	r.request, r.rules = Request{Basis: WholeBody, Call: call, Demand: d}, call.Admit()
-	limits, _ := r.applyingLimits()
-	r.openLimits(limits, now)
-	for i := range r.limits {
-		r.limits[i].Overdraw(now)
-	}
-	r.state, r.passedAt = Reserved, now
+	r.Overdraw(Request{Basis: WholeBody, Call: call, Demand: d}, now)
 }

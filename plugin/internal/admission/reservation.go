@@ -216,6 +216,9 @@ func (r *Reservation) Standing() gate.Standing {
 	} else if client.Timeout > 0 {
 		s.Patience = client.Timeout / 2 // the answer needs time too
 	}
+	if r.request.MaxHold > 0 {
+		s.Patience = min(s.Patience, r.request.MaxHold)
+	}
 	return s
 }
 

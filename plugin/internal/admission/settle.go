@@ -56,7 +56,7 @@ func (r *Reservation) Settle(e *Ending, now time.Duration) {
 		var spent limit.Cost
 		switch e.Charge {
 		case ChargeRequest:
-			spent[policy.UnitRequests] = 1
+			spent = l.CostOfRequest()
 		case ChargeUsage:
 			spent = l.Cost(&e.Usage, unseen, &r.forecast)
 		}

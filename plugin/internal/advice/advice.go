@@ -45,6 +45,7 @@ type Advice struct {
 type Caller struct {
 	Client   *policy.Client
 	Endpoint wire.Endpoint
+	GRPC     bool
 	// Hints is the setting of that name. Without it, no SDK's retries are steered.
 	Hints bool
 	// RetriedByProxy means that Envoy has used up this call's retries.

@@ -71,6 +71,8 @@ func (c *Caller) Annotate(e Editor, v *policy.Verdict, a *Advice, source string)
 		e.Set(FailoverHeader, "true")
 	}
 	switch {
+	case c.GRPC:
+		c.annotateGRPC(e, v, a)
 	case a.AsSent:
 		if a.Retry && c.Hints && !c.Client.Known() {
 			e.Set("x-should-retry", "true")
@@ -119,6 +121,9 @@ func (c *Caller) AddWait(message string, a *Advice) string {
 
 // Envelope returns the error format that the caller parses.
 func (c *Caller) Envelope() wire.Envelope {
+	if c.GRPC {
+		return wire.EnvelopeGRPC
+	}
 	if c.Client.Envelope != "" {
 		return c.Client.Envelope
 	}

@@ -50,6 +50,10 @@ func (h *Holder) OnRequestChunk(size int, end bool) {
 		headers, keep := decodeAsk(ask)
 		h.skim = &holderSkim{headers: headers, keep: keep, length: contentLength(headers)}
 		h.skim.skimmer.Reset(headers)
+		if text, isGRPC := headers.Lookup(askFields); isGRPC {
+			fields, _ := wire.ParseRequestFields(text) // the reader has parsed the same text
+			h.skim.skimmer.ExpectGRPC(&fields)
+		}
 	}
 	s := h.skim
 	w.readChunk(abi.Request, size, s.skimmer.Write)

@@ -25,7 +25,11 @@ func (r *Request) askHolder(now time.Duration) {
 	} else if r.modelInPath {
 		keep = askPlain
 	}
-	r.worker.host.SetProperty(askState, encodeAsk(r.Headers, keep))
+	ask := encodeAsk(r.Headers, keep)
+	if r.grpc != nil {
+		ask += "\n" + askFields + ":" + r.grpc.Request.Text
+	}
+	r.worker.host.SetProperty(askState, ask)
 }
 
 // pollHolder decides the request once the holder has seen all of it, or once no more comes.

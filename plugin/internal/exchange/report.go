@@ -15,6 +15,9 @@ const askState, reportState = "llmlimit_pair_ask1", "llmlimit_pair_report1"
 // An ask starts with one of these: whether the holder is to keep none of the body, keep it until it has named its model, or survey it whole.
 const askPlain, askSpilling, askCollecting, askWithdrawn = "plain", "spill", "collect", "withdrawn"
 
+// askFields names the line of an ask that has the fields of a gRPC request. The holder has no policy to find them in.
+const askFields = "grpc-fields"
+
 // encodeAsk passes on the headers that say how to read the body, since the holder can no longer see them.
 func encodeAsk(headers wire.Headers, ask string) string {
 	for _, name := range [...]string{"content-length", "content-type", "content-encoding", "x-dashscope-sse"} {
@@ -43,11 +46,11 @@ type report struct {
 	survey          wire.Survey
 }
 
-func (r *report) fields() (flags [8]*bool, numbers [6]*int64, texts [4]*string) {
+func (r *report) fields() (flags [8]*bool, numbers [6]*int64, texts [5]*string) {
 	b := &r.body
 	return [...]*bool{&r.whole, &r.spilling, &b.Doubtful, &b.Stream, &b.ForAgent, &b.Continues, &b.Background, &b.OnlyCancels},
 		[...]*int64{&b.MaxTokens, &b.Choices, &b.InputTokens, &b.AudioSeconds, &b.Pages, &b.Bytes},
-		[...]*string{&b.Model, &b.JobModel, &b.Speed, &b.ServiceTier}
+		[...]*string{&b.Model, &b.JobModel, &b.ResultID, &b.Speed, &b.ServiceTier}
 }
 
 func (r *report) encode() string {

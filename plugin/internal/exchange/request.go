@@ -62,6 +62,7 @@ type requestFlow struct {
 	afterWait   requestState
 	mode        Mode
 	modelInPath bool
+	grpc        *wire.Method
 	// length is the content-length, or -1; read is how much of the body this instance has seen.
 	length, read int64
 	headersHeld  bool
@@ -95,10 +96,13 @@ func (r *Request) AskRouterToRetry(statuses string, retries int) {
 	r.SetHeader("x-envoy-max-retries", strconv.Itoa(retries))
 }
 
-// Start returns the action for the headers. modelInPath says that the body need not name a model.
-func (r *Request) Start(mode Mode, modelInPath bool) types.Action {
-	r.mode, r.modelInPath, r.length = mode, modelInPath, contentLength(r.Headers)
+// Start returns the action for the headers.
+func (r *Request) Start(mode Mode, target *wire.Target) types.Action {
+	r.mode, r.modelInPath, r.grpc, r.length = mode, target.Model != "", target.GRPC, contentLength(r.Headers)
 	r.Skimmer.Reset(r.Headers)
+	if r.grpc != nil {
+		r.Skimmer.ExpectGRPC(&r.grpc.Request)
+	}
 	switch mode {
 	case Gather, Collect:
 		return r.worker.install.startRequest(r, r.worker.host.Uptime())

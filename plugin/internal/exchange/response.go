@@ -32,6 +32,9 @@ func (r *Response) Open(w *Worker, stream uint32, owner Owner) {
 // ReadHeaders fills Headers.
 func (r *Response) ReadHeaders() { r.Headers = r.worker.host.Headers(abi.Response, r.Headers[:0]) }
 
+// Trailers returns the trailers, during their callback.
+func (r *Response) Trailers() wire.Headers { return r.worker.host.Trailers() }
+
 // ProxyFailure returns Envoy's name for a failure that it has answered itself, or "" if the response is the upstream's.
 func (r *Response) ProxyFailure() string {
 	detail := string(r.worker.host.Property("response\x00code_details"))

@@ -1,7 +1,7 @@
 // Package exchange holds Envoy's rules for pausing, editing and answering a stream, and nothing else.
 // It knows no limit: it gathers a [Request] and asks a [Decider] whether that may go on, and
-// it holds a [Response] for as long as it is asked to. Every pause has a deadline:
-// its own, or while a request waits, the Decider's.
+// it holds a [Response] for as long as it is asked to. A [Socket] does the same for a WebSocket's messages.
+// Every pause has a deadline: its own, or while a request waits, the Decider's.
 //
 // It must not import admission or policy.
 package exchange
@@ -36,8 +36,10 @@ type Worker struct {
 	install   install
 	deadlines heap.Heap[pause]
 	// spilled is the bytes of request bodies that are kept in the VM.
-	spilled               int
-	wholeBody, editedBody reusable
+	spilled int
+	// keptMessages is the same for sockets' messages.
+	keptMessages                    int
+	wholeBody, editedBody, unmasked reusable
 	// noReportsUntil is when a reader next asks a holder that has failed to report.
 	noReportsUntil time.Duration
 }

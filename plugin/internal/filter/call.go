@@ -10,30 +10,21 @@ import (
 	"github.com/llmlimit/llmlimit/plugin/internal/exchange"
 	"github.com/llmlimit/llmlimit/plugin/internal/limit"
 	"github.com/llmlimit/llmlimit/plugin/internal/telemetry"
-	"github.com/llmlimit/llmlimit/policy"
 )
 
 // call is one LLM call. It passes facts between its parts, each of which keeps its own state.
 // request.go has its way up, and response.go, success.go and failure.go its way back.
 type call struct {
-	plugin *plugin
+	callState
 	stream *stream
+	status callStatus
 
-	request     exchange.Request
-	response    exchange.Response
-	reservation admission.Reservation
-	routing     routing
-
-	// These say what the request is.
-	facts   policy.Call
-	demand  limit.Demand
-	status  callStatus
-	retries proxyRetries
-
-	// These say what came back, and what the filter made of it.
-	answer    answer
-	reader    wire.AnswerReader
-	judgement judgement
+	request  exchange.Request
+	response exchange.Response
+	reader   wire.AnswerReader
+	routing  routing
+	// session is nil unless the call is the handshake of a WebSocket whose messages are read.
+	session *session
 }
 
 // callStatus says whether a request is known to be an LLM call.
@@ -53,7 +44,7 @@ const maxIdle = 64
 // begin returns a call if the current request may be for an LLM.
 func (p *plugin) begin(s *stream) *call {
 	if len(p.idle) == 0 {
-		p.idle = append(p.idle, &call{plugin: p})
+		p.idle = append(p.idle, &call{callState: callState{plugin: p}})
 	}
 	c := p.idle[len(p.idle)-1]
 	c.request.Open(p.worker, s.id, c, c)
@@ -71,7 +62,7 @@ func (p *plugin) begin(s *stream) *call {
 	return c
 }
 
-// otherProtocol reports a WebSocket or gRPC stream, which pausing or answering
+// otherProtocol reports a WebSocket or gRPC stream that is not known, which pausing or answering
 // would break. On a known endpoint the headers are no excuse from the limits.
 func (c *call) otherProtocol() bool {
 	h := c.request.Headers
@@ -82,7 +73,7 @@ func (c *call) otherProtocol() bool {
 func (c *call) preflight() bool { return c.request.Headers.Get(":method") == "OPTIONS" }
 
 func (p *plugin) recycle(c *call) {
-	c.routing.fitting, c.routing.keyHeader = c.routing.fitting[:0], ""
+	c.routing.fitting, c.routing.keyHeader, c.session = c.routing.fitting[:0], "", nil
 	c.stream, c.demand, c.status, c.retries, c.answer, c.judgement = nil, limit.Demand{}, unconfirmed, notAsked, answer{}, judgement{}
 	if len(p.idle) < maxIdle {
 		p.idle = append(p.idle, c)
@@ -107,16 +98,10 @@ func (c *call) Expire(side abi.Side, now time.Duration) {
 	}
 }
 
-func (c *call) settle(ending admission.Ending, now time.Duration) {
-	ending.Clock = c.plugin.host
-	c.reservation.Settle(&ending, now)
-	c.plugin.tend(now)
-}
-
 // onDone runs however the stream ends, and leaves nothing reserved or queued.
 func (c *call) onDone() {
 	state := c.reservation.Snapshot().State
-	if c.answer.phase != finished || !c.request.Ended() || state == admission.Reserved {
+	if c.answer.phase != finished || !c.request.Ended() || state == admission.Reserved || c.session != nil {
 		now := c.plugin.host.Uptime()
 		if c.answer.phase == awaited {
 			c.reservation.ObserveHangUp(now)
@@ -125,10 +110,7 @@ func (c *call) onDone() {
 		c.close()
 		c.cutOff(now)
 	}
-	j := &c.judgement
-	if j.outcome.Refused() {
-		c.reservation.ExpectRetry(&j.verdict, &j.advice, j.outcome == telemetry.RefusedLocally, c.plugin.host.Uptime())
-	}
+	c.expectRetry()
 	if c.status == confirmed {
 		c.report()
 	}
@@ -143,7 +125,13 @@ func (c *call) close() {
 
 // cutOff settles a stream that ended before its response did.
 func (c *call) cutOff(now time.Duration) {
+	if c.session != nil {
+		c.session.close(now)
+	}
 	switch {
+	case c.answer.phase == upgraded:
+		c.judgement.outcome, c.answer.served = telemetry.OK, true
+		c.settle(admission.Ending{Charge: admission.ChargeRequest}, now)
 	case c.answer.phase == readingSuccess:
 		c.finishSuccess(now)
 		if c.judgement.outcome == telemetry.OK {
@@ -161,18 +149,20 @@ func (c *call) cutOff(now time.Duration) {
 
 func (c *call) report() {
 	p, j := c.plugin, &c.judgement
-	result := telemetry.Result{
-		Call: &c.facts, Demand: &c.demand, Outcome: j.outcome, Served: c.answer.served, Usage: &c.answer.usage,
-		Waited: c.reservation.Snapshot().Waited, Verdict: &j.verdict, Wait: max(j.advice.Whole, j.advice.Tell), FailedOver: j.advice.Elsewhere,
-	}
-	if c.answer.Headers != nil {
-		result.Limits, result.AnsweredAt = &c.answer.Limits, c.answer.beganAt
-	}
+	result := c.result()
 	// By its status alone, the client would have spent its remaining retries.
 	if j.outcome.Refused() && p.config.Hints && !p.config.Shadow && !j.advice.Retry && notCallersFault(c.answer.Status) {
 		result.RetriesSaved = c.facts.Client().Retries - c.facts.Client().Attempt
 	}
-	p.metrics.Report(&result)
+	var totals telemetry.Totals
+	if c.session != nil {
+		totals = c.session.totals
+	}
+	if c.session == nil || c.answer.phase != upgraded { // otherwise the turns are the calls
+		p.metrics.Count(&result)
+	}
+	totals.Add(&result)
+	p.metrics.Log(&c.facts, &totals)
 	if p.worker.KnowsInstall() {
 		p.info.Reaffirm()
 	}

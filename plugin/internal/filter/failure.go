@@ -10,7 +10,6 @@ import (
 	"github.com/llmlimit/llmlimit/plugin/internal/admission"
 	"github.com/llmlimit/llmlimit/plugin/internal/advice"
 	"github.com/llmlimit/llmlimit/plugin/internal/exchange"
-	"github.com/llmlimit/llmlimit/plugin/internal/pace"
 	"github.com/llmlimit/llmlimit/plugin/internal/pool"
 	"github.com/llmlimit/llmlimit/plugin/internal/telemetry"
 	"github.com/llmlimit/llmlimit/policy"
@@ -72,7 +71,7 @@ func (c *call) adviseByHeaders(now time.Duration) {
 	j.byHeaders = j.verdict
 	c.advise(now)
 	c.editInPlace()
-	c.answer.resizable = c.plugin.config.RewriteErrors && c.response.HoldsItself()
+	c.answer.resizable = c.rewritesErrors() && c.response.HoldsItself()
 	if c.answer.resizable {
 		c.response.Remove("content-length")
 	}
@@ -108,15 +107,10 @@ func (c *call) finishError(now time.Duration) {
 	c.settle(ending, now)
 }
 
-// judge gives the final verdict on a failure, and tells the pacer of a refusal.
+// judge is judgeFailure for a call that may have come from a pool.
 func (c *call) judge(now time.Duration) {
 	j := &c.judgement
-	j.verdict, j.outcome = c.facts.Judge(&c.answer.Response), telemetry.Error
-	if j.verdict.Class != policy.ClassNone {
-		j.outcome = telemetry.RefusedUpstream
-		c.plugin.metrics.Refusal(&c.facts, j.verdict.Class, advice.SourceUpstream, j.verdict.Reason)
-		c.reservation.ObserveRefusal(&j.verdict, &c.answer.Limits, now)
-	}
+	c.judgeFailure(now)
 	if c.routed() && c.answer.Status >= 300 {
 		c.routing.route.Answered(!c.upstreamsFault(), &c.answer.Limits, now)
 	}
@@ -138,13 +132,7 @@ func (c *call) advise(now time.Duration) {
 	if c.upstreamsFault() && c.failOver(now) || !j.steers() {
 		return
 	}
-	caller := c.caller()
-	sent := caller.ReadSent(&j.verdict, c.answer.Headers, c.plugin.host.Now)
-	var g pace.Guidance
-	if !caller.RetriedByProxy {
-		g = c.reservation.Guide(&j.verdict, sent, now)
-	}
-	j.advice = c.reservation.Book(caller.PlanAfterProvider(&j.verdict, sent, g.AsSent, g.Booking.Outlook.MaxHold), g.Booking, now)
+	c.adviseRetry(now)
 }
 
 // answerExactly gives the client the final verdict, on headers that it has not seen.
@@ -158,7 +146,7 @@ func (c *call) answerExactly(now time.Duration) types.Action {
 	switch refused := final.Class != policy.ClassNone; {
 	case c.judgement.advice.Elsewhere:
 		return c.replace(c.encodeRefusal(final.Status, "The upstream "+c.facts.Upstream.Name+" did not take the call. A retry goes to another."))
-	case refused && c.plugin.config.RewriteErrors && (c.answer.Failure != nil || c.response.Received() == 0):
+	case refused && c.rewritesErrors() && (c.answer.Failure != nil || c.response.Received() == 0):
 		return c.replace(jsonContent, wire.RewriteFailure(c.answer.Failure, string(final.Class)))
 	case early.Class == "":
 		c.editInPlace()
@@ -170,7 +158,7 @@ func (c *call) answerExactly(now time.Duration) types.Action {
 
 func (c *call) editInPlace() {
 	c.annotate(&c.response)
-	if status := c.judgement.verdict.Status; status != 0 {
+	if status := c.judgement.verdict.Status; status != 0 && c.facts.Target.GRPC == nil {
 		c.response.Set(":status", strconv.Itoa(status))
 	}
 }

@@ -13,8 +13,6 @@ import (
 	"github.com/llmlimit/llmlimit/plugin/internal/exchange"
 	"github.com/llmlimit/llmlimit/plugin/internal/gate"
 	"github.com/llmlimit/llmlimit/plugin/internal/limit"
-	"github.com/llmlimit/llmlimit/plugin/internal/telemetry"
-	"github.com/llmlimit/llmlimit/policy"
 )
 
 func (c *call) onRequestHeaders(end bool) types.Action {
@@ -30,6 +28,9 @@ func (c *call) onRequestHeaders(end bool) types.Action {
 	if c.status == confirmed {
 		c.editRequest(mayBePooled)
 	}
+	if target.Protocol != wire.ProtocolOther {
+		c.session = newSession(c)
+	}
 	mode := exchange.Gather
 	switch {
 	case mayBePooled && !end && !c.isUpload() && !c.isStranger():
@@ -41,7 +42,7 @@ func (c *call) onRequestHeaders(end bool) types.Action {
 	case c.status != confirmed:
 		mode = exchange.GatherBody
 	}
-	return c.request.Start(mode, target.Model != "")
+	return c.request.Start(mode, target)
 }
 
 // isUpload reports a body that holds nothing for a pool to read or change, and may be huge or endless.
@@ -58,7 +59,7 @@ func (c *call) isStranger() bool {
 // needsNoBody reports a call that its headers decide.
 func (c *call) needsNoBody() bool {
 	target := &c.facts.Target
-	if target.StartsJob && c.status != confirmed {
+	if target.StartsJob && c.status != confirmed && !target.Socket || target.GRPC != nil && !target.Duplex {
 		return false
 	}
 	return target.Duplex || target.Endpoint.Free() && target.Endpoint != wire.EndpointCountTokens
@@ -67,6 +68,14 @@ func (c *call) needsNoBody() bool {
 // editRequest makes the only changes that the filter makes to a request that no pool takes.
 func (c *call) editRequest(mayBePooled bool) {
 	if wire.Signed(c.request.Headers) {
+		return
+	}
+	switch target := &c.facts.Target; { // compressed messages cannot be read
+	case target.Protocol != wire.ProtocolOther:
+		c.request.RemoveHeader("sec-websocket-extensions")
+		return
+	case target.GRPC != nil:
+		c.request.SetHeader("grpc-accept-encoding", "identity")
 		return
 	}
 	for _, h := range c.request.Headers {
@@ -82,6 +91,19 @@ func (c *call) editRequest(mayBePooled bool) {
 	}
 }
 
+// onSocketChunk is for whatever follows a handshake's headers.
+func (c *call) onSocketChunk(size int, end bool) types.Action {
+	if c.request.Sent() {
+		return c.session.socket.OnClientChunk(size)
+	}
+	if size > 0 && !c.request.Ended() { // Envoy would send it unseen along with the handshake
+		now := c.plugin.host.Uptime()
+		c.reservation.StopWaiting(now)
+		c.refuse(admission.Denial(400, "early_frames", "A WebSocket's client must not send before its handshake has been answered."), now)
+	}
+	return c.request.OnChunk(size, end)
+}
+
 // Decide implements exchange.Decider.
 func (c *call) Decide(p exchange.Progress, now time.Duration) exchange.Verdict {
 	request := admission.Request{Basis: admission.Headers, Call: &c.facts, Length: p.Length, CanWait: p.CanWait, HeadersSent: p.HeadersSent}
@@ -91,6 +113,9 @@ func (c *call) Decide(p exchange.Progress, now time.Duration) exchange.Verdict {
 	case exchange.WholeBody:
 		c.demand = admission.Describe(&c.facts, p.Body)
 		request.Basis, request.Demand = admission.WholeBody, c.demand
+	}
+	if c.facts.Target.GRPC != nil {
+		c.describeGRPC(&p.Body, now)
 	}
 	if c.status != confirmed && !c.confirm(&p, now) {
 		return exchange.Pass
@@ -152,30 +177,20 @@ func (c *call) WaitEnded(end admission.WaitEnd, now time.Duration) {
 // Interrupt implements admission.Owner.
 func (c *call) Interrupt(now time.Duration) { c.request.Interrupt(now) }
 
-const statusTooManyRequests = 429
+const statusUpgradeRequired = 426
 
 // refuse answers a call that the filter stops.
 func (c *call) refuse(r *admission.Refusal, now time.Duration) {
-	j, caller := &c.judgement, c.caller()
-	c.answer = answer{phase: finished, Response: policy.Response{Status: r.Status, Limits: wire.NoLimits()}}
-	*j = judgement{outcome: telemetry.RefusedLocally, verdict: policy.Verdict{Class: r.Class}}
-	if r.Class != advice.ClassDenied {
-		c.answer.Status, c.answer.Local = statusTooManyRequests, &r.Local
-		j.verdict = c.facts.Judge(&c.answer.Response)
-		if j.verdict.Class == policy.ClassNone {
-			j.verdict.Class = r.Class
-		}
-		j.advice = c.reservation.Book(caller.PlanAfterFilter(&j.verdict, r.Booking.Outlook.MaxHold), r.Booking, now)
-	}
-	j.verdict.Reason = r.Reason
-	c.settle(admission.Ending{}, now)
+	c.judgeRefusal(r, now)
 	// The upstream was chosen before the call waited, or before its whole body was known.
 	if c.routed() && r.Class != advice.ClassDenied && c.plugin.pools.admissionVaries && c.reservation.Snapshot().Waited > 0 {
 		c.failOver(now)
 	}
-	c.plugin.metrics.Refusal(&c.facts, j.verdict.Class, advice.SourceLocal, r.Reason)
-
+	j, caller := &c.judgement, c.caller()
 	status := cmp.Or(j.verdict.Status, c.answer.Status)
+	if c.facts.Target.Socket && caller.Client.ResendsTurns && !j.advice.Retry {
+		status = statusUpgradeRequired // it would retry any other handshake. Over HTTP it gets the same refusal, and stops.
+	}
 	headers, body := c.encodeRefusal(status, caller.AddWait(r.Message, &j.advice))
 	draft := advice.Draft(headers)
 	c.spellLimits(&draft)

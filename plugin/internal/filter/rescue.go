@@ -28,7 +28,19 @@ func (s *stream) abandon(at exchange.Site) {
 	s.call = nil
 	// The fault may recur in any step, which must not cost the later ones.
 	attempt(c.withholdKey)
-	attempt(func() { exchange.Abandon(&c.request, &c.response, at) })
+	if c.session != nil && c.request.Sent() {
+		attempt(func() { c.session.socket.Abandon(at) })
+		attempt(c.session.socket.Close)
+		c.session.each(func(t *turn) {
+			attempt(func() { t.reservation.StopWaiting(host.Uptime()) })
+			attempt(func() {
+				t.settle(admission.Ending{Charge: admission.ChargeUsage, Usage: t.output.Usage()}, host.Uptime())
+			})
+		})
+	}
+	if c.answer.phase != upgraded {
+		attempt(func() { exchange.Abandon(&c.request, &c.response, at) })
+	}
 	attempt(c.close)
 	attempt(func() { c.reservation.StopWaiting(host.Uptime()) })
 	attempt(func() {

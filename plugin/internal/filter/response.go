@@ -36,6 +36,8 @@ const (
 	awaited phase = iota
 	readingSuccess
 	readingError
+	// upgraded: the stream has become a WebSocket.
+	upgraded
 	finished
 )
 
@@ -47,6 +49,8 @@ type judgement struct {
 	// byHeaders is the verdict before the body was seen, if the client had to be advised by that.
 	byHeaders policy.Verdict
 }
+
+const statusSwitchingProtocols = 101
 
 // notCallersFault reports a status that SDKs retry, and for which the call is not charged.
 func notCallersFault(status int) bool { return status == statusTooManyRequests || status >= 500 }
@@ -60,6 +64,9 @@ func (c *call) onResponseHeaders(end bool) types.Action {
 	now := c.plugin.host.Uptime()
 	c.response.ReadHeaders()
 	status, _ := strconv.Atoi(c.response.Headers.Get(":status"))
+	if c.facts.Target.GRPC != nil {
+		status = c.readGRPCStatus(status)
+	}
 	if c.status == watched { // nothing of it is changed
 		a.phase = finished
 		if status == 200 && !end {
@@ -89,7 +96,11 @@ func (c *call) onResponseHeaders(end bool) types.Action {
 	if !c.plugin.config.Shadow {
 		c.spellLimits(&c.response)
 	}
-	if success {
+	switch {
+	case status == statusSwitchingProtocols && c.facts.Target.Socket:
+		a.phase = upgraded
+		return types.ActionContinue
+	case success:
 		return c.onSuccess(end, now)
 	}
 	return c.onError(end, now)
@@ -124,6 +135,10 @@ func (c *call) onResponseBody(size int, end bool) types.Action {
 	}
 	c.response.OnChunk(size)
 	switch c.answer.phase {
+	case upgraded:
+		if c.session != nil {
+			c.session.socket.OnServerChunk(size)
+		}
 	case readingSuccess:
 		return c.onSuccessBody(size, end)
 	case readingError:
@@ -138,10 +153,6 @@ func (c *call) stopHolding(now time.Duration) {
 		c.adviseByHeaders(now)
 	}
 	c.response.Release()
-}
-
-func (c *call) caller() advice.Caller {
-	return advice.Caller{Client: c.facts.Client(), Endpoint: c.demand.Endpoint, Hints: c.plugin.config.Hints, RetriedByProxy: c.retries == made}
 }
 
 // spellLimits writes the normalised limit headers: the tightest of the provider's and ours.
@@ -166,10 +177,14 @@ func (c *call) encodeRefusal(status int, message string) (wire.Headers, []byte) 
 			refusal.Class = string(policy.ClassThrottle)
 		}
 	}
-	if c.plugin.config.RewriteErrors {
+	if c.rewritesErrors() {
 		return refusal.Encode(wire.EnvelopeOpenAI)
 	}
 	return refusal.Encode(caller.Envelope())
+}
+
+func (c *call) rewritesErrors() bool {
+	return c.plugin.config.RewriteErrors && c.facts.Target.GRPC == nil
 }
 
 func (c *call) nameUpstream(e advice.Editor) {

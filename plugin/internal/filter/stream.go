@@ -31,10 +31,13 @@ func (s *stream) OnHttpRequestHeaders(_ int, end bool) types.Action {
 }
 
 func (s *stream) OnHttpRequestBody(size int, end bool) types.Action {
-	if s.call == nil || s.call.request.Untouched() {
+	if s.call == nil || s.call.request.Untouched() && s.call.session == nil {
 		return types.ActionContinue
 	}
 	defer s.rescue(exchange.InRequest)
+	if s.call.session != nil {
+		return s.call.onSocketChunk(size, end)
+	}
 	return s.call.request.OnChunk(size, end)
 }
 
@@ -66,6 +69,10 @@ func (s *stream) OnHttpResponseBody(size int, end bool) types.Action {
 }
 
 func (s *stream) OnHttpResponseTrailers(int) types.Action {
+	defer s.rescue(exchange.InResponse)
+	if s.call != nil {
+		s.call.readGRPCTrailers()
+	}
 	return exchange.PauseInstead(s.OnHttpResponseBody(0, true))
 }
 

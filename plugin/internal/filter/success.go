@@ -15,6 +15,9 @@ import (
 func (c *call) startSuccess() {
 	c.answer.phase, c.judgement.outcome = readingSuccess, telemetry.OK
 	c.reader.Reset(c.response.Headers)
+	if c.facts.Target.GRPC != nil {
+		c.reader.ExpectGRPC(&c.facts.Target)
+	}
 }
 
 func (c *call) onSuccess(end bool, now time.Duration) types.Action {
@@ -22,7 +25,7 @@ func (c *call) onSuccess(end bool, now time.Duration) types.Action {
 	switch {
 	case end:
 		c.finishSuccess(now)
-	case c.plugin.holdsSuccesses && c.demand.Spends:
+	case c.demand.Spends && (c.plugin.holdsSuccesses || c.holdsGRPCHeaders()):
 		return c.response.Hold(exchange.MaxResponseHold, now)
 	}
 	return types.ActionContinue
@@ -67,7 +70,7 @@ func (c *call) inspect(now time.Duration) {
 	a, failure := &c.answer, c.failureInSuccess()
 	a.served = a.served || failure == nil || c.reader.HasContent()
 	if failure != nil && a.Failure == nil {
-		a.Failure, a.Replaceable = failure, c.response.Held() && !a.served && c.plugin.config.StreamErrors
+		a.Failure, a.Replaceable = failure, c.response.Held() && !a.served && (c.plugin.config.StreamErrors || c.holdsGRPCHeaders())
 		c.judge(now)
 	}
 }
@@ -77,6 +80,9 @@ func (c *call) finishSuccess(now time.Duration) {
 	c.answer.usage = c.reader.Finish()
 	c.inspect(now)
 	c.answer.phase = finished
+	if c.reader.Unreadable() {
+		c.plugin.metrics.Unreadable(c.facts.ProviderName(), "grpc")
+	}
 	if c.status == watched && c.reader.FromModel() {
 		c.status = confirmed
 		c.reservation.Adopt(&c.facts, c.demand, now)

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/llmlimit/llmlimit/internal/wire"
 )
 
 // The service is used only for its atomic counters. Its file gives each window the
@@ -96,7 +98,7 @@ func parseReadings(readings []reading, frame []byte) (_ []reading, ok bool) {
 	if len(frame) < frameHeader || frame[0] != 0 || uint64(binary.BigEndian.Uint32(frame[1:])) != uint64(len(frame)-frameHeader) {
 		return readings, false
 	}
-	ok = eachField(frame[frameHeader:], func(number protowire.Number, _ uint64, status []byte) bool {
+	ok = wire.EachField(frame[frameHeader:], func(number protowire.Number, _ uint64, status []byte) bool {
 		if number != responseStatus {
 			return true
 		}
@@ -109,7 +111,7 @@ func parseReadings(readings []reading, frame []byte) (_ []reading, ok bool) {
 
 func parseStatus(status []byte) (_ reading, ok bool) {
 	var limit, left, seconds uint32
-	ok = eachField(status, func(number protowire.Number, varint uint64, bytes []byte) bool {
+	ok = wire.EachField(status, func(number protowire.Number, varint uint64, bytes []byte) bool {
 		switch number {
 		case statusLimit:
 			return unwrap(bytes, &limit)
@@ -126,36 +128,10 @@ func parseStatus(status []byte) (_ reading, ok bool) {
 
 // unwrap reads the number in a message's onlyField.
 func unwrap(message []byte, value *uint32) (ok bool) {
-	return eachField(message, func(number protowire.Number, varint uint64, _ []byte) bool {
+	return wire.EachField(message, func(number protowire.Number, varint uint64, _ []byte) bool {
 		if number == onlyField {
 			*value = uint32(varint)
 		}
 		return true
 	})
-}
-
-// eachField visits a message's fields. It reports whether the message was well formed and visit accepted them all.
-func eachField(message []byte, visit func(number protowire.Number, varint uint64, bytes []byte) bool) (ok bool) {
-	for len(message) > 0 {
-		number, wireType, size := protowire.ConsumeTag(message)
-		if size < 0 {
-			return false
-		}
-		message = message[size:]
-		var varint uint64
-		var bytes []byte
-		switch wireType {
-		case protowire.VarintType:
-			varint, size = protowire.ConsumeVarint(message)
-		case protowire.BytesType:
-			bytes, size = protowire.ConsumeBytes(message)
-		default:
-			size = protowire.ConsumeFieldValue(number, wireType, message)
-		}
-		if size < 0 || !visit(number, varint, bytes) {
-			return false
-		}
-		message = message[size:]
-	}
-	return true
 }

@@ -85,6 +85,11 @@ func maxDebt(m *policy.Meter) int64 { return bucket.Rate{Amount: m.Amount, Windo
 // choose picks between the likely cost and the worst for each unit, by the record as it was last read.
 func (r *Reservation) choose(now time.Duration) (c choice) {
 	costs := &r.costs
+	if r.tariff.demand.OpensSocket {
+		c.needed = costs.shown
+		c.reserved = Cost{policy.UnitRequests: c.needed[policy.UnitRequests], policy.UnitConcurrency: c.needed[policy.UnitConcurrency]}
+		return c
+	}
 	if !costs.learned {
 		c.needed, c.reserved = costs.shown, costs.shown
 		return c

@@ -21,7 +21,13 @@ type Demand struct {
 	Generates bool
 	// StartsJob means that paid work will go on after the answer, so that a spent budget must stop the call.
 	StartsJob bool
+	// OpensSocket means that the call must find some room for tokens and money, and takes none.
+	OpensSocket bool
+	Covered     Covered
 }
+
+// Covered is what a call need not take, because another call has.
+type Covered struct{ Request, Slot bool }
 
 // hidesPrompt reports a request that does not show all that the model will read.
 func (d *Demand) hidesPrompt() bool { return d.Continues || d.ForAgent }
@@ -39,7 +45,15 @@ func (d *Demand) MaxOutput(a *policy.Accounting) int64 {
 // uses is at least 1, so that a bucket in debt stops it; the others are 0.
 func Reserve(a *policy.Accounting, d *Demand) Cost {
 	var c Cost
-	c[policy.UnitRequests], c[policy.UnitConcurrency] = 1, 1
+	if !d.Covered.Request {
+		c[policy.UnitRequests] = 1
+	}
+	if !d.Covered.Slot {
+		c[policy.UnitConcurrency] = 1
+	}
+	if d.OpensSocket {
+		c[policy.UnitTokens], c[policy.UnitInputTokens], c[policy.UnitOutputTokens] = 1, 1, 1
+	}
 	if !d.Spends {
 		return c
 	}
@@ -85,7 +99,7 @@ func spentUnits(a *policy.Accounting, d *Demand, u *wire.Usage) Cost {
 	c[policy.UnitPages] = orElse(u.Pages, c[policy.UnitPages])
 	// A stored answer that is fetched again repeats its usage, and costs nothing.
 	if !d.Spends {
-		return Cost{policy.UnitRequests: 1}
+		return Cost{policy.UnitRequests: c[policy.UnitRequests]}
 	}
 	input := max(d.InputTokens, 1)
 	if u.HasInput {

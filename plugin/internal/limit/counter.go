@@ -109,8 +109,9 @@ func (s counterSet) take(c *choice, force bool, now time.Duration) bool {
 
 func (s counterSet) settle(c *choice, spent *Cost, now time.Duration) {
 	for _, counter := range s {
-		if counter.meter.Amount > 0 {
-			counter.settle(c.on(counter.meter), spent[counter.meter.Unit], now)
+		m, a := counter.meter, c.on(counter.meter)
+		if m.Amount > 0 && (m.Unit != policy.UnitConcurrency || a.reserved > 0) {
+			counter.settle(a, spent[m.Unit], now)
 		}
 	}
 }

@@ -102,6 +102,20 @@ func (r *Reservation) openCounters(isLeased bool) {
 	}
 }
 
+// Cover follows Open, for a call of which another has taken a part of this record already.
+func (r *Reservation) Cover(c Covered) {
+	r.tariff.demand.Covered = c
+	covered := Reserve(r.tariff.accounting, &r.tariff.demand)
+	for _, unit := range [...]policy.Unit{policy.UnitRequests, policy.UnitConcurrency} {
+		r.costs.shown[unit] = covered[unit]
+	}
+}
+
+// CostOfRequest returns what a call costs that the provider has rejected as wrong.
+func (r *Reservation) CostOfRequest() Cost {
+	return Cost{policy.UnitRequests: r.costs.shown[policy.UnitRequests]}
+}
+
 // Selected returns the value by which a selector chooses the reservation's record. A missing value is a
 // value like any other, so it is no way round a limit. A body that could name any model counts as naming none.
 func (r *Reservation) Selected(s policy.Selector) string {

@@ -17,7 +17,7 @@ type tariff struct {
 var jobPrice = policy.Price{Model: "*", CoversText: true}
 
 func priceOf(prices *policy.Prices, call *policy.Call, d *Demand) *policy.Price {
-	if !d.Spends && d.StartsJob {
+	if !d.Spends && (d.StartsJob || d.OpensSocket) {
 		return &jobPrice
 	}
 	if !d.Spends {
@@ -53,6 +53,8 @@ func (r *Reservation) Price() *policy.Price { return r.tariff.price }
 func (t *tariff) reservedMoney(reserved *Cost) int64 {
 	d, p := &t.demand, t.price
 	switch {
+	case d.OpensSocket:
+		return 1
 	case !d.Spends && !d.StartsJob:
 		return 0
 	case p == nil: // the call is refused for that

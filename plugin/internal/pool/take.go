@@ -39,7 +39,7 @@ var Unreadable = &Rejection{400, "unreadable_body", policy.UnreadableModel}
 
 // Fitting appends the pools that fit a call's headers. Its model may yet rule them out.
 func Fitting(fitting, pools []*policy.Pool, call *policy.Call) []*policy.Pool {
-	if call.Target.Endpoint == "" { // a vendor's key is not for APIs of which nothing is known
+	if call.Target.Endpoint == "" || call.Target.GRPC != nil { // a vendor's key is not for APIs of which nothing is known, and no pool speaks gRPC
 		return fitting
 	}
 	for _, p := range pools {

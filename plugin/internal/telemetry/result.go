@@ -2,7 +2,6 @@ package telemetry
 
 import (
 	"cmp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -51,18 +50,16 @@ type Result struct {
 	FailedOver bool
 }
 
-// Report counts a finished call, and leaves its facts for the access log.
-func (m *Metrics) Report(r *Result) {
+// Count counts a finished call.
+func (m *Metrics) Count(r *Result) {
 	d, provider := r.Demand, r.Call.ProviderName()
 	series := m.model(provider, r.Call.Model, r.Served)
 	m.add(&series.calls[r.Outcome], 1)
-	var tokens int64
 	switch {
 	case !r.Served:
 	case d.Spends:
 		for kind, count := range tokensByKind(d, r.Usage) {
 			m.add(&series.tokens[kind], count)
-			tokens += count
 		}
 	case d.StartsJob || d.Endpoint == "" && strings.EqualFold(r.Call.Headers.Get(":method"), "POST"):
 		m.Uncounted(provider, d.Endpoint)
@@ -71,15 +68,7 @@ func (m *Metrics) Report(r *Result) {
 	if r.Call.Upstream != nil {
 		m.reportUpstream(r)
 	}
-	m.logField("llmlimit_tenant", r.Call.Tenant())
-	m.logNumber("llmlimit_tokens", tokens)
-	m.logNumber("llmlimit_held_ms", r.Waited.Milliseconds())
-	if r.Outcome.Refused() {
-		m.logField("llmlimit_class", string(r.Verdict.Class))
-		m.logField("llmlimit_reason", r.Verdict.Reason)
-		m.logNumber("llmlimit_wait_ms", r.Wait.Milliseconds())
-		m.add(&m.retriesSaved, int64(r.RetriesSaved))
-	}
+	m.add(&m.retriesSaved, int64(r.RetriesSaved))
 }
 
 // recordHeadroom saves a busy worker the host calls for a figure that it has only just recorded.
@@ -116,14 +105,7 @@ func (m *Metrics) Uncounted(provider string, endpoint wire.Endpoint) {
 	m.add(m.lookUp(abi.Counter, "uncounted_total", "provider", provider, "kind", cmp.Or(string(endpoint), "unknown")), 1)
 }
 
-func (m *Metrics) logField(name, value string) {
-	if value != "" {
-		m.host.SetProperty(name, cleanLabel(value))
-	}
-}
-
-func (m *Metrics) logNumber(name string, value int64) {
-	if value > 0 {
-		m.host.SetProperty(name, strconv.FormatInt(value, 10))
-	}
+// Unreadable counts a message that is charged an estimate because it could not be read. kind is its transport.
+func (m *Metrics) Unreadable(provider, kind string) {
+	m.add(m.lookUp(abi.Counter, "unreadable_total", "provider", provider, "kind", kind), 1)
 }
