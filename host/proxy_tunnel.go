@@ -14,8 +14,12 @@ func (x *exchange) relayUpstream(ctx context.Context, conn io.ReadWriteCloser, h
 	x.thread.do(func() { x.upgraded, toUpstream = true, x.toUpstream })
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	go func() {
-		_, _ = io.Copy(conn, &pipeReader{pipe: toUpstream})
-		_ = conn.Close()
+		defer func() { _ = conn.Close() }()
+		for f, _ := toUpstream.take(); !f.End && !f.Reset; f, _ = toUpstream.take() {
+			if _, err := conn.Write(f.Data); err != nil {
+				return
+			}
+		}
 	}()
 	if send(Frame{Headers: headers}) {
 		readFrames(conn, new(http.Header), func(f Frame) bool {

@@ -26,7 +26,10 @@ code_ending_message := value if {
 	row.codes[value]
 }
 
-from_google if input.response.error.type in {"RESOURCE_EXHAUSTED", "PERMISSION_DENIED"}
+from_google if {
+	input.response.error.type in {"RESOURCE_EXHAUSTED", "PERMISSION_DENIED"}
+	not input.provider == "xai" # Any gRPC error is given in Google's envelope.
+}
 
 google_codes := [detail.reason | some detail in input.response.body.error.details; is_string(detail.reason)]
 

@@ -101,6 +101,9 @@ likeliest := "vertex" if {
 	not input.request.credentials.query
 } else := endpoint.provider if {
 	endpoint.provider
+} else := name if {
+	input.request.endpoint == "sessions"
+	name := [name | some mark, name in live_providers; contains(input.request.path, mark)][0]
 } else := "sagemaker" if {
 	input.request.endpoint == "invocations"
 	input.request.credentials.sigv4
@@ -113,6 +116,8 @@ likeliest := "vertex" if {
 } else := "anthropic-compatible" if {
 	speaks_anthropic
 } else := "openai-compatible"
+
+live_providers := {"/ws/google.ai.generativelanguage.": "gemini", "/ws/google.cloud.aiplatform.": "vertex"}
 
 speaks_anthropic if input.request.endpoint in {"messages", "count_tokens"}
 

@@ -2,7 +2,7 @@
 #
 # The filter reuses an answer for as long as the inputs that it read are equal,
 # so every rule reads as little as it can, and never the key or tenant. Only
-# a `predict` call to an unknown host has its path read.
+# a `predict` or `sessions` call to an unknown host has its path read.
 package llmlimit.stage
 
 import data.llmlimit.builtin

@@ -42,14 +42,17 @@ func (x trial) address() string { return strings.TrimPrefix(x.URL, "http://") }
 func (x trial) wantCounted(responses int) {
 	x.t.Helper()
 	counted := func() int { return x.Metric("llmlimit_tokens_total", x.model) }
-	if rig.Await(func() bool { return counted() >= responses*totalTokens }); counted() != responses*totalTokens {
+	for end := time.Now().Add(10 * time.Second); counted() < responses*totalTokens && time.Now().Before(end); {
+		time.Sleep(20 * time.Millisecond)
+	}
+	if counted() != responses*totalTokens {
 		x.t.Errorf("%d tokens were counted, want %d", counted(), responses*totalTokens)
 	}
 }
 
 // run gives a program nothing of this machine's environment.
 func (x trial) run(env []string, args ...string) (output string, err error) {
-	ctx, cancel := context.WithTimeout(x.t.Context(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(x.t.Context(), 90*time.Second)
 	defer cancel()
 	cmd, home := exec.CommandContext(ctx, args[0], args[1:]...), x.t.TempDir()
 	cmd.Dir, cmd.Env = home, append(env, "PATH="+os.Getenv("PATH"), "HOME="+home, "AWS_EC2_METADATA_DISABLED=true", "OTEL_SDK_DISABLED=true")
@@ -112,15 +115,12 @@ func TestATokenLimitStopsEachSDK(t *testing.T) {
 		"gemini_grpc": {2, "5000 ResourceExhausted"},
 		// These two come back by themselves.
 		"xai":             {2, "5000 5000"},
-		"realtime_speech": {4, "5000 5000 5000 5000"},
+		"realtime_speech": {3, "5000 5000 5000"},
 	} {
 		t.Run(client, func(t *testing.T) {
 			each(t, func(t *testing.T, target rig.Target) {
-				m, config := &mock{}, tightLimit
-				if client == "realtime_speech" { // it reconnects for about 12 s
-					config = strings.Replace(config, "30000", "90000", 1)
-				}
-				x := start(t, target, config, m, client == "xai" || client == "gemini_grpc")
+				m := &mock{}
+				x := start(t, target, tightLimit, m, client == "xai" || client == "gemini_grpc")
 				began := time.Now()
 				if got := x.python(client, c.calls); got != c.want {
 					t.Errorf("got %q, want %q", got, c.want)

@@ -117,7 +117,7 @@ func TestALargeTurnIsHeldAndArrivesOnce(t *testing.T) {
 		m := &mock{}
 		p := rig.Start(t, rig.Setup{
 			Target: target, Upstream: m, Upgrades: true, BufferLimit: 32 << 10, RetryOn: "connect-failure",
-			Config: `{"limits":[{"name":"l","match":{"model":"m"},"rpm":30,"burst":{"rpm":1},"max_wait":"10s"},{"name":"none","match":{"model":"small"},"otpm":1}]}`,
+			Config: `{"limits":[{"name":"l","match":{"model":"m"},"rpm":30,"burst":{"rpm":1},"max_wait":"10s"},{"name":"none","match":{"model":"small"},"otpm":20}]}`,
 		})
 		c, began := dial(t, p.URL+"/v1/responses"), time.Now()
 		var got []string
@@ -160,6 +160,7 @@ func TestMemoryStaysFlat(t *testing.T) {
 	const frame, mib = 200 * time.Millisecond, 1 << 20
 	for _, target := range []rig.Target{targets[0], rig.Serve} {
 		t.Run(target.String(), func(t *testing.T) {
+			t.Setenv("GOGC", "10") // or serve's heap could double with no leak
 			p := rig.Start(t, rig.Setup{Target: target, Config: roomyLimit, Upgrades: true, Upstream: answeringAudio(frame), Group: "memory"})
 			url := p.URL + "/v1/realtime?model=voice"
 			memory := func() float64 {
@@ -189,8 +190,8 @@ func TestMemoryStaysFlat(t *testing.T) {
 				rig.Await(func() bool { return p.Metric("llmlimit_calls_total", "voice") >= 1000*len(rounds) })
 			}
 			t.Logf("%.0f MiB, after an hour of audio %.0f, and with 1,000 sockets open, four times over, %.0f", before, afterAudio, rounds)
-			// The hour is 460 MB. Go's collector lets a heap double between its runs.
-			if afterAudio > before+24 || rounds[3] > rounds[1]+(rounds[1]-afterAudio)/2+24 {
+			// The hour is 460 MB.
+			if afterAudio > before+24 || rounds[3] > rounds[1]+24 {
 				t.Error("it grows")
 			}
 		})

@@ -62,6 +62,14 @@ func policyOf(t *testing.T, rules string) Project {
 
 func TestFormat(t *testing.T) { wantPass(t, formatCases(t), Project{}) }
 
+func TestSocketsAndGRPC(t *testing.T) {
+	text, err := os.ReadFile("testdata/protocols.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantPass(t, string(text), Project{})
+}
+
 func TestEveryExpectationCanFail(t *testing.T) {
 	const step = "request: {sdk: boto3}\nupstream: {refuse: throttle, headers: {retry-after: 2}}\nexpect:\n  "
 	for expectation, actual := range map[string]string{

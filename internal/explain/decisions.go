@@ -141,7 +141,7 @@ func (e *explainer) explainSurprises(verdict policy.Verdict) {
 	switch {
 	case x.Answer != nil && e.response.Failure == nil:
 		e.note("The body is empty, cut off or not a readable error, so the verdict rests on the status and headers.")
-	case x.Call.Status < 300 && verdict.Class != policy.ClassNone:
+	case x.Call.Status < 300 && verdict.Class != policy.ClassNone && !e.target.Socket && e.target.GRPC == nil:
 		e.note("The error is inside a 200, whose headers had gone. With `stream_errors: status`, one that comes before any content gets real headers.")
 	}
 	if verdict.Retry && x.Call.Headers.Get("x-should-retry") == "false" && x.Call.Headers.Get("x-llmlimit-source") != "" {
@@ -232,7 +232,7 @@ func (e *explainer) headerRule(name string, removed bool) string {
 		return e.rule(policy.StageJudge, "class")
 	case name == "x-llmlimit-reason":
 		return e.reasonRule()
-	case name == "x-should-retry" || name == "grpc-status" || removed:
+	case name == "x-should-retry" || name == "grpc-status" || removed || e.exchange.Call.Headers.Get(name) == "-1":
 		return e.rule(policy.StageJudge, "retry")
 	}
 	return e.waitRule()

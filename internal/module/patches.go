@@ -46,7 +46,18 @@ var unlimit = patch{
 	premise:     "var gcCPULimiter gcCPULimiterState",
 }
 
-var patches = append(slices.Clip(cure), unlimit)
+// capCredit bounds what may be allocated between two steps of a collection. When Go has underestimated the
+// work, one step earns up to 64 times the heap's room to grow, which its background workers would make harmless.
+var capCredit = patch{
+	file:        "src/runtime/mgcmark.go",
+	passage:     creditForStep,
+	replacement: creditForStep + "\tgp.gcAssistBytes = min(gp.gcAssistBytes, 256<<10)\n",
+	premise:     "func gcAssistAlloc1(",
+}
+
+const creditForStep = "\tgp.gcAssistBytes += 1 + int64(assistBytesPerWork*float64(workDone))\n"
+
+var patches = append(slices.Clip(cure), unlimit, capCredit)
 
 const netpollStart = "func netpoll(delay int64) (gList, int32) {\n"
 

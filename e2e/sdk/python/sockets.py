@@ -5,6 +5,7 @@ tokens that the SDK has read from the answer, or else the name of its error.
 """
 
 import asyncio
+import contextlib
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -42,15 +43,19 @@ def realtime(address: str, model: str, calls: int) -> Outcomes:
 
 def realtime_speech(address: str, model: str, calls: int) -> Outcomes:
     """Speaks whenever the server is listening, and so starts responses without asking."""
-    with openai_client(address).realtime.connect(model=model, on_reconnecting=lambda _: None) as socket:
+    from websockets.exceptions import ConnectionClosed
+
+    patience = {"on_reconnecting": lambda _: None, "max_retries": 30, "max_delay": 2}
+    with openai_client(address).realtime.connect(model=model, **patience) as socket:
         for event in socket:
-            if event.type == "session.created" or (event.type == "response.done" and calls % 2 == 0):
-                socket.input_audio_buffer.append(audio="AAAA" * 1200)
             if event.type == "response.done":
                 yield event.response.usage.total_tokens
                 calls -= 1
             if calls == 0:
                 return
+            if event.type in ("session.created", "response.done"):
+                with contextlib.suppress(ConnectionClosed):
+                    socket.input_audio_buffer.append(audio="AAAA" * 1200)
 
 
 def live(address: str, model: str, calls: int) -> Outcomes:

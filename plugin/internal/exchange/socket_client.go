@@ -21,7 +21,9 @@ type clientSide struct {
 	leaking bool
 	// held means that Envoy holds a message that waits, and blocked that nothing more may go on.
 	held, blocked bool
-	interruption  deadline
+	// discarding means that the message in progress began after our close frame, so nobody would see its response.
+	discarding   bool
+	interruption deadline
 }
 
 func (c *clientSide) setKept(w *Worker, kept []byte) {
@@ -89,6 +91,13 @@ func (s *Socket) takeClientPiece(edit *clientEdit, piece *wire.Piece, raw []byte
 		}
 		edit.out = append(edit.out, raw...)
 		edit.messageAt = len(edit.out)
+		return
+	}
+	if piece.Starts {
+		c.discarding = s.down.closed
+	}
+	if c.discarding {
+		edit.changed = true
 		return
 	}
 	edit.out = append(edit.out, raw...)

@@ -204,3 +204,11 @@ func TestAnUnreadableBodyFitsABoundedNumberOfLimits(t *testing.T) {
 	expect(t, h.Do(large, nil), 429, "x-llmlimit-reason", "l7:rpd")
 	expect(t, h.Do(post(chatURL, "k", prompt("m8", 1, "")), nil), 200)
 }
+
+func TestWavesOfOpenCallsLeaveMemoryFlat(t *testing.T) {
+	h := start(t, host.Config{})
+	for range 12 {
+		together(h, 1000, chat("k"), slow(usage(1, 1), time.Second))
+	}
+	expectWithin(t, h, 40<<20, "12 waves of 1,000 calls")
+}

@@ -194,3 +194,48 @@ func TestOtherGRPCMeetsNoLimit(t *testing.T) {
 		same(t, url, reached(h.Do(rpc(url, message), nil)), true)
 	}
 }
+
+// playXAI makes a call as xai-sdk does, and counts it once it has succeeded.
+func playXAI(h *host.Host, attempt int, u host.Upstream, served *int) {
+	r := xaiChat("m", 1)
+	if attempt > 0 {
+		r = xaiChat("m", 1, "grpc-previous-rpc-attempts", strconv.Itoa(attempt))
+	}
+	c := h.Start(r, u)
+	var look func()
+	look = func() {
+		pushback, err := strconv.Atoi(c.Headers.Get("grpc-retry-pushback-ms"))
+		if err != nil {
+			pushback = 100 << attempt
+		}
+		switch {
+		case !c.Done:
+			h.After(time.Millisecond, look)
+		case c.Trailers.Get("grpc-status") == "0":
+			*served++
+		case c.Headers.Get("grpc-status") == "14" && attempt < 4 && pushback >= 0:
+			h.After(time.Duration(pushback)*time.Millisecond, func() { playXAI(h, attempt+1, u, served) })
+		}
+	}
+	look()
+}
+
+func TestABurstAtXAIsOwnLimitIsAllServed(t *testing.T) {
+	h, served := start(t, host.Config{}), 0
+	const each = time.Second / 5
+	emptyAt := -time.Hour
+	provider := func(*host.Received) host.Response {
+		emptyAt = max(emptyAt, h.Elapsed()-2*each)
+		if h.Elapsed()-emptyAt < each {
+			return rpcError(8, "Too many requests for team t and model m. Your team's rate limit is Requests per Second (actual/limit): 6/5.")
+		}
+		emptyAt += each
+		return xaiAnswer(1, 1)
+	}
+	for i := range 40 {
+		h.After(time.Duration(i)*3*time.Millisecond, func() { playXAI(h, 0, provider, &served) })
+	}
+	h.RunUntil(func() bool { return served == 40 }, time.Minute)
+	near(t, "the time", h.Elapsed(), 9*time.Second, 2*time.Second) // the limit allows 7.6 s
+	same(t, "served", served, 40)
+}

@@ -138,7 +138,7 @@ func TestAudioIsNeverKept(t *testing.T) {
 }
 
 func TestWhatStartsUnaskedIsCharged(t *testing.T) {
-	h := start(t, limits(roomyLimit+`,{"name":"a","meters":[{"unit":"audio_seconds","limit":100000,"window":"1h"}]}`))
+	h := start(t, limits(roomyLimit+`,{"name":"a","meters":[{"unit":"audio-seconds","limit":100000,"window":"1h"}]}`))
 	s := dial(h, realtimeSocket)
 	say(h, s.Server,
 		`{"type":"session.updated","session":{"model":"voice-2026","audio":{"input":{"transcription":{"model":"scribe"}}}}}`,
@@ -150,7 +150,7 @@ func TestWhatStartsUnaskedIsCharged(t *testing.T) {
 	same(t, "the voice model's tokens", tokensOf(h, "voice"), 253)
 	same(t, "of those, cached", h.Metric("llmlimit_tokens_total", "kind=cache_read"), 64)
 	same(t, "the transcriber's tokens", tokensOf(h, "scribe"), 26)
-	same(t, "seconds", h.Metric("llmlimit_used_total", "meter=audio_seconds"), 4)
+	same(t, "seconds", h.Metric("llmlimit_used_total", "meter=audio-seconds"), 4)
 
 	s = dial(h, liveSocket)
 	say(h, s.Client, liveSetup)
@@ -224,4 +224,30 @@ func TestAGiantMessagePassesWhole(t *testing.T) {
 	same(t, "the request", len(lastSeen(s.Server, "input")), len(text))
 	same(t, "the response", len(lastSeen(s.Client, "response.output")), len(text))
 	same(t, "charged", used(h), 11)
+}
+
+func TestSocketsLeaveMemoryFlat(t *testing.T) {
+	h := start(t, limits(roomyLimit+`,{"name":"slots","concurrency":1000}`))
+	var settled int
+	for round := range 12 {
+		var open []*host.Socket
+		for range 1000 {
+			s := h.Dial(host.Request{URL: realtimeSocket}, nil)
+			answerEach(s, 1, 1)
+			s.Client.Send(audioAppend)
+			s.Client.Send(`{"type":"response.create"}`)
+			s.Client.SendBytes(frames(true, create("m", ""))[:30])
+			open = append(open, s)
+		}
+		h.Advance(moment)
+		for _, s := range open {
+			s.Abort()
+		}
+		h.Advance(moment)
+		if round == 3 {
+			settled = h.Memory()
+		}
+	}
+	same(t, "responses", callsOf(h, "voice", "ok"), 12_000)
+	expectWithin(t, h, min(settled+12<<20, 48<<20), "12 rounds") // a collection can fall anywhere in a round
 }

@@ -229,6 +229,6 @@ func TestASocketsFiguresAndRefusalsAreLearnedFrom(t *testing.T) {
 	for i := range 6 {
 		say(h, s.Client, create("gpt-4o", "")+strings.Repeat(" ", i)) // or they would look like one call's retries
 	}
-	calls, _ := together(h, 3, chat("k", "user-agent", "OpenAI/Python 3.77.0"), nil)
-	same(t, "a call over HTTP on the same account", calls[2].Headers.Get("x-llmlimit-reason"), "pacing")
+	same(t, "turns sent before pacing holds the next", len(s.Server.Messages), 2)
+	same(t, "waiting", h.Metric("llmlimit_queue_depth"), 1)
 }

@@ -86,6 +86,9 @@ func (t *turn) accept(now time.Duration) {
 func (t *turn) finish(e *wire.Event, now time.Duration) {
 	a := &t.answer
 	a.usage = t.output.Usage()
+	if t.asked.Kind == wire.ClientWarmUp && t.output.HasFigures() { // its zeros are true
+		a.usage.HasInput, a.usage.HasOutput = true, true
+	}
 	a.served = e.Failure == nil || t.output.HasContent() || a.usage.HasInput
 	ending := admission.Ending{Usage: a.usage}
 	if e.Failure == nil {
