@@ -92,7 +92,7 @@ test_cloud_and_wrapper_agents[agent] if {
 }
 
 test_no_headers if {
-	profile({}) == {"sdk": "unknown", "version": "", "attempt": 0, "retries": 2, "max_wait_ms": 59999, "envelope": "", "timeout_ms": 0, "stop_word": "", "hides_retries": false}
+	profile({}) == {"sdk": "unknown", "version": "", "attempt": 0, "retries": 2, "max_wait_ms": 59999, "envelope": "", "timeout_ms": 0, "stop_word": "", "hides_retries": false, "resends_turns": false, "retries_unavailable": false}
 }
 
 test_who_hides_retries if {

@@ -11,7 +11,7 @@ var credentialHeaders = []string{"authorization", "x-api-key", "api-key", "x-goo
 var credentialParameters = [...]string{"key", "api-key", "access_token"}
 
 // Credential returns the caller's secret in one spelling, or "" if there is none.
-// It looks in the preferred headers, then in every known one, then in the query.
+// It looks in the preferred headers, then in every known one, then in a socket's subprotocols and the query.
 // For SigV4, whose signature differs on every request, it is the access key id.
 //
 // The result may share memory with h.
@@ -21,6 +21,10 @@ func Credential(h Headers, prefer []string) string {
 	}
 	if secret := firstSecret(h, credentialHeaders); secret != "" {
 		return secret
+	}
+	// A browser can set no header on a WebSocket.
+	if _, offer, found := strings.Cut(h.Get("sec-websocket-protocol"), "openai-insecure-api-key."); found {
+		return canonicalSecret(offer)
 	}
 	path := h.Get(":path")
 	for _, name := range credentialParameters {

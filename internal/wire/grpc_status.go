@@ -32,6 +32,11 @@ func IsGRPC(h Headers) bool {
 	return found && (rest == "" || rest[0] == '+')
 }
 
+// hasGRPCMessages is IsGRPC as gRPC's servers see it. They allow parameters too.
+func hasGRPCMessages(h Headers) bool {
+	return IsGRPC(h) || startsWith(h.Get("content-type"), "application/grpc;")
+}
+
 // GRPCCode returns the first code that stands for an HTTP status.
 func GRPCCode(status int) string {
 	for code, known := range grpcCodes {

@@ -131,7 +131,7 @@ func (p *Paths) TargetOf(h Headers, path string) Target {
 	method := h.Get(":method")
 	if is(method, "post") || h.Get("upgrade") == "" {
 		t := p.Target(method, path)
-		if t.GRPC != nil && !IsGRPC(h) { // a gateway can take JSON for the same method
+		if t.GRPC != nil && !hasGRPCMessages(h) { // a gateway can take JSON for the same method
 			t.GRPC = nil
 		}
 		return t

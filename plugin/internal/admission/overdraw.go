@@ -38,6 +38,15 @@ func (r *Reservation) Overdraw(request Request, now time.Duration) *Refusal {
 	return refusal
 }
 
+// ShowToPacer follows Overdraw, so that the pacer learns from the call's answer.
+func (r *Reservation) ShowToPacer(now time.Duration) {
+	if pacer := r.admitter.pacer; pacer != nil {
+		call := r.describeToPacer()
+		pacer.Open(&r.permit, &call, now)
+		r.paced = r.permit.Take(now)
+	}
+}
+
 // PassAnyway is Overdraw for a call that waits, and can wait no longer.
 func (r *Reservation) PassAnyway(now time.Duration) *Refusal {
 	r.StopWaiting(now)

@@ -34,7 +34,7 @@ type SocketOwner interface {
 	ClientSent()
 	// ReadServer is given the next piece of a message. If that is the whole of it, it may return another to take its place.
 	ReadServer(piece *wire.Piece, payload []byte) (replacement []byte)
-	// ServerClosed tells of the server's close frame.
+	// ServerClosed tells of the server's close frame, unless that answers the client's.
 	ServerClosed(code int, reason string)
 	// Busy reports whether a response is under way.
 	Busy() bool

@@ -22,7 +22,9 @@ type clientSide struct {
 	// held means that Envoy holds a message that waits, and blocked that nothing more may go on.
 	held, blocked bool
 	// discarding means that the message in progress began after our close frame, so nobody would see its response.
-	discarding   bool
+	discarding bool
+	// closed means that the client has sent a close frame.
+	closed       bool
 	interruption deadline
 }
 
@@ -89,6 +91,7 @@ func (s *Socket) takeClientPiece(edit *clientEdit, piece *wire.Piece, raw []byte
 		if !c.leaking {
 			edit.keep()
 		}
+		c.closed = c.closed || piece.Opcode == wire.OpClose
 		edit.out = append(edit.out, raw...)
 		edit.messageAt = len(edit.out)
 		return

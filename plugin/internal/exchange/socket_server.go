@@ -42,7 +42,9 @@ func (s *Socket) OnServerChunk(size int) {
 			replacement = s.owner.ReadServer(&piece, piece.Payload(w.unmasked.take(0)))
 		case piece.Opcode == wire.OpClose && piece.Ends:
 			d.serverClosed = true
-			s.owner.ServerClosed(d.frames.Closing())
+			if !s.up.closed { // or it may only repeat what the client said
+				s.owner.ServerClosed(d.frames.Closing())
+			}
 		}
 		switch {
 		case d.closed:

@@ -200,7 +200,7 @@ func TestOtherTrafficPassesUntouched(t *testing.T) {
 			post("http://sms.example/v1/messages", "k", `{"to":"1","text":"hello"}`, "accept-encoding", "br"),
 			{URL: "http://shop.example/v1/models"},
 			{URL: "https://api.openai.com/v1/other", Headers: pairs("upgrade", "websocket")},
-			{URL: "https://api.x.ai/xai_api.Chat/GetCompletion", Body: "\x00\x00\x00\x00\x00", Headers: pairs("content-type", "application/grpc"), HTTP2: true},
+			{URL: "https://api.x.ai/xai_api.Models/ListLanguageModels", Body: "\x00\x00\x00\x00\x00", Headers: pairs("content-type", "application/grpc"), HTTP2: true},
 		} {
 			c := h.Do(r, always(answer))
 			extra := func(h [2]string) bool { return h[0] == "content-length" || h[0][0] == ':' }

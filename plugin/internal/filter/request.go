@@ -67,15 +67,15 @@ func (c *call) needsNoBody() bool {
 
 // editRequest makes the only changes that the filter makes to a request that no pool takes.
 func (c *call) editRequest(mayBePooled bool) {
-	if wire.Signed(c.request.Headers) {
-		return
-	}
-	switch target := &c.facts.Target; { // compressed messages cannot be read
+	// Compressed messages cannot be read. A transport adds these two headers after any signing.
+	switch target := &c.facts.Target; {
 	case target.Protocol != wire.ProtocolOther:
 		c.request.RemoveHeader("sec-websocket-extensions")
 		return
 	case target.GRPC != nil:
 		c.request.SetHeader("grpc-accept-encoding", "identity")
+		return
+	case wire.Signed(c.request.Headers):
 		return
 	}
 	for _, h := range c.request.Headers {

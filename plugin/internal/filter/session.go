@@ -25,6 +25,9 @@ type session struct {
 	// turns are those that have not been settled, oldest first. ended has the ids of the latest others.
 	turns []*turn
 	ended [32]wire.Name
+	// guessed means that an error which named no response has ended a turn, perhaps the wrong one. failed is that turn's id.
+	guessed bool
+	failed  wire.Name
 	// model is for a turn that names none, and transcriber for the transcripts.
 	model, transcriber string
 	// addedTokens is what the client has added to the conversation since its last turn.
@@ -32,8 +35,9 @@ type session struct {
 	unread      unread
 	// hasAudio means that the client has sent some.
 	hasAudio bool
-	// paidTurns is how many more turns the handshake's request covers.
+	// paidTurns is how many more turns the handshake's request covers, until paidUntil.
 	paidTurns int
+	paidUntil time.Duration
 	// ending, if not nil, is why the socket is to be closed.
 	ending *admission.Refusal
 	totals telemetry.Totals
@@ -49,8 +53,12 @@ type unread struct {
 // maxTurns bounds a socket's open turns. OpenAI runs 16 at once, and queues others.
 const maxTurns = 256
 
+// handshakeCredit is short, so that idle sockets cannot save requests up for a burst.
+const handshakeCredit = 5 * time.Second
+
 func newSession(c *call) *session {
 	s := &session{plugin: c.plugin, handshake: c, protocol: c.facts.Target.Protocol, model: c.facts.Target.Model, paidTurns: 2}
+	s.paidUntil = c.plugin.host.Uptime() + handshakeCredit
 	s.socket.Open(c.plugin.worker, c.stream.id, s)
 	return s
 }
@@ -81,7 +89,8 @@ func (s *session) track(t *turn, now time.Duration) admission.Request {
 	t.hasSocketsSlot = s.find(func(other *turn) bool { return other.hasSocketsSlot }) == nil
 	s.turns = append(s.turns, t)
 	request := t.request()
-	request.Handshake, request.Covered = &s.handshake.reservation, limit.Covered{Slot: t.hasSocketsSlot, Request: s.paidTurns > 0}
+	isPaid := s.paidTurns > 0 && now < s.paidUntil+s.handshake.reservation.Snapshot().Waited
+	request.Handshake, request.Covered = &s.handshake.reservation, limit.Covered{Slot: t.hasSocketsSlot, Request: isPaid}
 	return request
 }
 
@@ -114,6 +123,11 @@ func (s *session) forget(t *turn) {
 	if t.id != 0 {
 		copy(s.ended[1:], s.ended[:])
 		s.ended[0] = t.id
+	}
+	for _, queued := range s.turns { // it may have been waiting for this one
+		if t.state == answering && queued.state == sent {
+			queued.sentAt = s.plugin.host.Uptime()
+		}
 	}
 }
 
@@ -167,6 +181,7 @@ func (s *session) chargeUnread(least int64, now time.Duration) {
 // chargeExtra charges usage that belongs to no response, and so is no request.
 func (s *session) chargeExtra(t *turn, usage wire.Usage, now time.Duration) {
 	t.demand.Covered = limit.Covered{Slot: true, Request: true}
+	t.demand.InputTokens, t.demand.Generates, t.demand.Continues = usage.Input, false, false
 	refusal := t.reservation.Overdraw(t.request(), now)
 	t.answer.served, t.answer.usage, t.judgement.outcome = true, usage, telemetry.OK
 	t.settle(admission.Ending{Charge: admission.ChargeUsage, Usage: usage}, now)

@@ -40,15 +40,16 @@ func (s *session) DecideClient(last *wire.Piece) exchange.Verdict {
 	}
 	now := s.plugin.host.Uptime()
 	m.Request.InputTokens += s.addedTokens
+	if !s.isVoice() {
+		s.model = "" // each turn has its own, or a stored prompt's
+	}
 	t := s.newTurn(s.protocol.Endpoint(), m.Request)
 	t.asked, t.lane = m, wire.NameOf(m.Lane)
 	if m.Kind == wire.ClientSetup {
 		return s.decideSetup(t, now)
 	}
 	t.demand.Generates = t.demand.Generates && m.Kind != wire.ClientWarmUp
-	if s.protocol == wire.ProtocolGeminiLive {
-		s.makeWayForTurn(now)
-	}
+	s.makeWayForTurn(now)
 	return s.admit(t, now)
 }
 
@@ -65,8 +66,8 @@ func (s *session) admit(t *turn, now time.Duration) exchange.Verdict {
 	if refusal != nil && !s.plugin.config.Shadow {
 		return s.refuse(t, refusal, now)
 	}
-	// Envoy would hold all that follows the turn, and all that is in its chunk.
-	canWait := !s.hasAudio && s.handshake.answer.phase == upgraded && s.find(func(other *turn) bool { return other.state < sent }) == nil
+	// Envoy would hold all that follows the turn, and all that is in its chunk. A response under way needs its client's pings to pass.
+	canWait := !s.hasAudio && !s.Busy() && s.handshake.answer.phase == upgraded && s.find(func(other *turn) bool { return other.state < sent }) == nil
 	request := s.track(t, now)
 	request.CanWait = canWait
 	d := t.reservation.Reserve(request, now)
@@ -100,10 +101,12 @@ func (s *session) decideSetup(t *turn, now time.Duration) exchange.Verdict {
 	return exchange.Pass
 }
 
-// makeWayForTurn settles the turns of which Gemini will say no more. It answers those that come together as one.
+// makeWayForTurn settles the turns of which the provider will say no more. Gemini answers those that come
+// together as one, and an error can fail to name its turn.
 func (s *session) makeWayForTurn(now time.Duration) {
+	mayBeQueued := s.protocol != wire.ProtocolGeminiLive && s.Busy()
 	s.each(func(t *turn) {
-		if t.state == awaitingUsage || t.state == sent && now-t.sentAt > startPatience {
+		if t.state == awaitingUsage || t.state == sent && now-t.sentAt > startPatience && !mayBeQueued {
 			t.cutOff(now)
 		}
 	})

@@ -55,13 +55,15 @@ func (s *session) turnOf(e *wire.Event) *turn {
 		case t.lane != e.Lane:
 		case inLane == nil && (t.state == answering || t.state == awaitingUsage) && (e.Response == 0 || t.id == 0):
 			inLane = t
-		case next == nil && t.state == sent:
+		case next == nil && t.state == sent && (!s.guessed || s.isVoice() || e.Model == "" || wire.SameModel(e.Model, t.facts.Model)):
 			next = t
 		}
 	}
 	switch {
-	case e.Response != 0 && slices.Contains(s.ended[:], e.Response):
+	case e.Response != 0 && slices.Contains(s.ended[:], e.Response), e.Response != 0 && e.Response == s.failed && !e.Output.HasFigures():
 		return nil
+	case inLane == nil && e.Kind == wire.EventStart && !s.isVoice(): // a lane runs one response at a time
+		s.find(func(t *turn) bool { return t.lane == e.Lane && t.state == answering }).cutOff(s.plugin.host.Uptime())
 	case inLane != nil && inLane.state == awaitingUsage && e.Kind != wire.EventUsage:
 		inLane.cutOff(s.plugin.host.Uptime())
 	case inLane != nil && e.Kind != wire.EventStart:
@@ -80,9 +82,14 @@ func (s *session) turnOf(e *wire.Event) *turn {
 // startUnasked charges a response that is under way already. If a limit would have refused it, it is the socket's last.
 func (s *session) startUnasked(e *wire.Event) *turn {
 	now := s.plugin.host.Uptime()
-	t := s.newTurn(s.protocol.Endpoint(), wire.Request{Model: cmp.Or(s.model, e.Model), InputTokens: s.addedTokens, Continues: true})
+	model := cmp.Or(s.model, e.Model)
+	if !s.isVoice() && e.Model != "" && !wire.SameModel(model, e.Model) {
+		model = wire.WithoutDate(e.Model)
+	}
+	t := s.newTurn(s.protocol.Endpoint(), wire.Request{Model: model, InputTokens: s.addedTokens, Continues: true})
 	t.lane, t.state, s.addedTokens = e.Lane, answering, 0
 	refusal := t.reservation.Overdraw(s.track(t, now), now)
+	t.reservation.ShowToPacer(now)
 	s.notePassed(t)
 	s.endFor(refusal, now)
 	return t
@@ -150,19 +157,31 @@ func (s *session) takeError(e *wire.Event) *turn {
 		return nil
 	}
 	now := s.plugin.host.Uptime()
-	t := s.find(func(t *turn) bool {
-		return t.state == answering && (t.id == e.Response && t.id != 0 || t.lane == e.Lane && e.Status >= statusTooManyRequests)
-	})
+	t := s.find(func(t *turn) bool { return t.state == answering && t.id == e.Response && t.id != 0 })
 	if t == nil {
-		t = s.find(func(t *turn) bool {
-			return t.state == sent && t.lane == e.Lane && (e.Cause == 0 || e.Cause == wire.NameOf(t.asked.EventID))
-		})
+		t = s.guessTurn(e)
 	}
 	if t == nil {
 		s.judgeAlone(e, now)
 		return nil
 	}
 	s.finish(t, e, now)
+	return t
+}
+
+// guessTurn returns the turn that an error with no response's id is likely to have ended, or nil.
+func (s *session) guessTurn(e *wire.Event) *turn {
+	underWay := s.find(func(t *turn) bool { return t.state == answering && t.lane == e.Lane })
+	t := s.find(func(t *turn) bool {
+		return t.state == sent && t.lane == e.Lane && (e.Cause == 0 || e.Cause == wire.NameOf(t.asked.EventID))
+	})
+	// On a Responses socket an error ends a response. Realtime's responses fail with an event of their own.
+	if underWay != nil && (e.Status >= statusTooManyRequests || t == nil && !s.isVoice()) {
+		t = underWay
+	}
+	if t != nil {
+		s.guessed, s.failed, t.id = true, t.id, 0
+	}
 	return t
 }
 
@@ -189,7 +208,7 @@ func (t *turn) steer(event []byte) []byte {
 func (s *session) ServerClosed(code int, reason string) {
 	const normalClosure = 1000
 	failure := wire.FailureInClosing(reason)
-	if code == normalClosure || failure == nil {
+	if code == normalClosure || failure == nil || s.protocol != wire.ProtocolGeminiLive {
 		return
 	}
 	now, e := s.plugin.host.Uptime(), &wire.Event{Failure: failure}

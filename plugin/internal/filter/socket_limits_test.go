@@ -1,6 +1,7 @@
 package filter_test
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -231,4 +232,60 @@ func TestASocketsFiguresAndRefusalsAreLearnedFrom(t *testing.T) {
 	}
 	same(t, "turns sent before pacing holds the next", len(s.Server.Messages), 2)
 	same(t, "waiting", h.Metric("llmlimit_queue_depth"), 1)
+}
+
+func TestNoTurnIsHeldBesideAResponse(t *testing.T) {
+	h := start(t, limits(`{"name":"l","concurrency":1,"max_wait":"10s"}`))
+	s := dial(h, responsesSocket)
+	say(h, s.Client, create("m", "a"))
+	say(h, s.Server, created("r", "a"))
+	say(h, s.Client, create("m", "b"))
+	same(t, "the second turn", lastSeen(s.Client, "status"), "429")
+	h.Advance(time.Minute)
+	say(h, s.Client, `{"type":"other"}`)
+	same(t, "the client is still heard", lastSeen(s.Server, "type"), "other")
+}
+
+func TestIdleSocketsSaveUpNoRequests(t *testing.T) {
+	h := start(t, limits(`{"name":"l","rpm":6}`))
+	var open []*host.Socket
+	for range 20 {
+		open = append(open, dial(h, responsesSocket))
+		h.Advance(10 * time.Second)
+	}
+	sent := 0
+	for _, s := range open {
+		say(h, s.Client, create("m", ""))
+		sent += len(s.Server.Messages)
+	}
+	same(t, "turns sent", sent, 6)
+}
+
+func TestATranscriptEndsNoSocketThatIsWithinItsLimit(t *testing.T) {
+	h := start(t, limits(`{"name":"l","tpm":5000}`))
+	s := dial(h, realtimeSocket)
+	say(h, s.Client, audioAppend, `{"type":"response.create","response":{"max_output_tokens":4096,"instructions":"`+strings.Repeat("word ", 600)+`"}}`)
+	say(h, s.Server, created("r", ""), `{"type":"conversation.item.input_audio_transcription.completed","usage":{"type":"tokens","input_tokens":17,"output_tokens":9}}`, completed("r", "", 600, 50))
+	same(t, "charged, and the close code", [2]int{used(h), s.Client.CloseCode}, [2]int{676, 0})
+}
+
+func TestABrowsersKeyIsItsOwn(t *testing.T) {
+	h := start(t, limits(`{"name":"l","per":["key"],"rpm":1}`))
+	expect(t, h.Do(chat("spent"), nil), 200)
+	for key, want := range map[string]int{"spent": 429, "one": 101, "two": 101} {
+		s := h.Dial(host.Request{URL: realtimeSocket, Headers: pairs("sec-websocket-protocol", "realtime, openai-insecure-api-key."+key+", openai-project.p")}, nil)
+		h.Advance(moment)
+		same(t, key, s.Status, want)
+	}
+}
+
+func TestNoSpellingHidesUsage(t *testing.T) {
+	h := start(t, limits(roomyLimit))
+	s := dial(h, responsesSocket+"?x-amz-signature=1", "sec-websocket-extensions", "permessage-deflate")
+	same(t, "the offer of compression", s.Upstream[0].Headers.Get("sec-websocket-extensions"), "")
+
+	r := xaiChat("m", 1)
+	r.Headers = append(pairs("content-type", "application/grpc;charset=utf-8"), slices.DeleteFunc(r.Headers, func(h [2]string) bool { return h[0] == "content-type" })...)
+	h.Do(r, always(xaiAnswer(100_000, 5000)))
+	same(t, "gRPC with a parameter in its type", used(h), 105_000)
 }
