@@ -158,7 +158,7 @@ func (e *SocketEnd) received(op wire.Opcode) {
 		}
 	case wire.OpClose:
 		e.CloseCode, e.CloseReason = e.frames.Closing()
-		e.Close(e.CloseCode, "")
+		e.Close(e.CloseCode, e.CloseReason)
 		if !e.isClient {
 			e.send(Frame{End: true})
 		}

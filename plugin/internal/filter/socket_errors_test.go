@@ -75,7 +75,6 @@ func TestAnEchoedCloseFrameIsNoRefusal(t *testing.T) {
 		say(h, s.Client, turns...)
 		const reason = "You exceeded your current quota."
 		s.Client.Close(1011, reason)
-		s.Server.Close(1011, reason)
 		s.Wait()
 		same(t, url+": the echo", s.Client.CloseReason, reason)
 		same(t, url+": refusals", h.Metric("llmlimit_refusals_total"), 0)
