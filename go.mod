@@ -5,6 +5,7 @@ go 1.26.0
 require (
 	github.com/buger/jsonparser v1.8.0
 	github.com/dchest/siphash v1.2.3
+	github.com/gofrs/flock v0.13.2
 	github.com/google/go-containerregistry v0.22.1
 	github.com/open-policy-agent/opa v1.23.3
 	github.com/spf13/cobra v1.10.2

@@ -7,7 +7,7 @@ import "embed"
 
 // Source holds every file that the module is built from, and the code that rewrites it.
 //
-//go:embed go.mod go.sum plugin policy internal/document internal/wire internal/eval internal/heap internal/jsonview internal/module/tune
+//go:embed go.mod go.sum plugin policy internal/document internal/wire internal/eval internal/heap internal/jsonview internal/module/tune internal/status internal/tablerow
 var Source embed.FS
 
 // Release is the version of this source, followed by a line end.

@@ -15,6 +15,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	report "github.com/llmlimit/llmlimit/internal/status"
 )
 
 // ProxyConfig describes a Proxy.
@@ -39,8 +41,11 @@ type ProxyConfig struct {
 	// OnLog is given the module's lines and the proxy's own, from any goroutine.
 	// The proxy's never hold a path, a query or a header's value.
 	OnLog func(Log)
-	// MetricsPath, if given, is a path at which the proxy answers a GET as ServeMetrics does.
+	// MetricsPath, if given, is a path at which the proxy answers a GET from its own machine as ServeMetrics does.
+	// It then does the same at StatusPath, as ServeStatus does.
 	MetricsPath string
+	// StateFile, if given, keeps counts and budgets across a restart. It is locked until Close.
+	StateFile string
 }
 
 // Proxy is a reverse proxy that runs the filter as the Flag install does, on the
@@ -58,6 +63,7 @@ type Proxy struct {
 	getenv      func(name string) string
 	transports  transports
 	service     *remoteService // nil without ProxyConfig.RateLimit
+	saver       *saver         // nil without ProxyConfig.StateFile
 	threads     []*thread
 	process     *process
 	reloading   sync.Mutex
@@ -72,8 +78,13 @@ func NewProxy(ctx context.Context, c ProxyConfig) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
+	properties := Properties{report.ServedProperty: true}
+	if c.StateFile != "" {
+		properties[report.KeepsStateProperty] = true
+	}
 	config, err := Config{
-		Module: c.Module, OnProgress: c.OnProgress, Workers: cmp.Or(c.Workers, runtime.GOMAXPROCS(0)), OnFailure: FailReload,
+		Properties: properties,
+		Module:     c.Module, OnProgress: c.OnProgress, Workers: cmp.Or(c.Workers, runtime.GOMAXPROCS(0)), OnFailure: FailReload,
 	}.checked()
 	if err != nil {
 		return nil, err
@@ -97,10 +108,22 @@ func NewProxy(ctx context.Context, c ProxyConfig) (*Proxy, error) {
 		shared.service = p.service.call
 	}
 	started := time.Now()
+	if c.StateFile != "" {
+		p.saver, err = openState(c.StateFile, &shared.shared, p.log)
+		if err != nil {
+			return nil, err
+		}
+		started = p.saver.started
+	}
 	for range config.Workers {
 		p.threads = append(p.threads, newThread(shared, started))
 	}
-	if err := p.Reload(c.Plugin); err != nil {
+	err = p.Reload(c.Plugin)
+	if err == nil && p.saver != nil {
+		err = p.saver.start()
+	}
+	if err != nil {
+		p.Close()
 		return nil, err
 	}
 	return p, nil
@@ -174,10 +197,13 @@ func (w logWriter) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// Close frees the VMs and the idle connections.
+// Close frees the VMs and the idle connections, and saves the state.
 func (p *Proxy) Close() {
 	for _, t := range p.threads {
 		t.do(t.worker.close)
+	}
+	if p.saver != nil {
+		p.saver.close()
 	}
 	p.transports.closeIdle()
 	if p.service != nil {

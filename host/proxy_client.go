@@ -12,11 +12,12 @@ import (
 // exchange joins a Stream to real connections. One goroutine reads each body and
 // one writes it. The thread's mutex guards all that they share.
 type exchange struct {
-	proxy   *Proxy
-	thread  *thread
-	ctx     context.Context
-	http2   bool
-	changed sync.Cond
+	proxy      *Proxy
+	thread     *thread
+	ctx        context.Context
+	http2      bool
+	properties Properties
+	changed    sync.Cond
 
 	stream   *Stream // a failover replaces it
 	original original
@@ -36,13 +37,15 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "llmlimit is a reverse proxy: give its address to the client as the API's base URL", http.StatusMethodNotAllowed)
 		return
 	}
-	if p.metricsPath != "" && r.URL.Path == p.metricsPath && r.Method == http.MethodGet {
-		p.ServeMetrics(w, r)
-		return
+	if !p.serveOwnPath(w, r) {
+		p.relay(w, r, nil)
 	}
+}
+
+func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, properties Properties) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	x := &exchange{proxy: p, thread: p.threads[p.turn.Add(1)%uint64(len(p.threads))], ctx: ctx, http2: r.ProtoMajor == 2}
+	x := &exchange{proxy: p, thread: p.threads[p.turn.Add(1)%uint64(len(p.threads))], ctx: ctx, http2: r.ProtoMajor == 2, properties: properties}
 	x.changed.L, x.toClient.changed = &x.thread.mu, &x.changed
 
 	control := http.NewResponseController(w)

@@ -73,7 +73,7 @@ func (x *exchange) open(first Frame) {
 			x.passOn(f)
 		}
 	}
-	x.stream, x.toUpstream = x.thread.worker.open(StreamConfig{Client: toClient, Upstream: x.forward, HTTP2: x.http2}), nil
+	x.stream, x.toUpstream = x.thread.worker.open(StreamConfig{Client: toClient, Upstream: x.forward, HTTP2: x.http2, Properties: x.properties}), nil
 	x.stream.client.onDrained = x.changed.Broadcast
 	x.stream.Send(first)
 }

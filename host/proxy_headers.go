@@ -75,7 +75,10 @@ func (p *Proxy) requestHeaders(r *http.Request) Headers {
 	if !strings.HasPrefix(target, "/") {
 		target = r.URL.RequestURI()
 	}
-	h := Headers{{":authority", p.upstream.Host}, {":path", p.basePath + target}, {":method", r.Method}, {":scheme", p.upstream.Scheme}}
+	if r.URL.Path != StatusPath {
+		target = p.basePath + target
+	}
+	h := Headers{{":authority", p.upstream.Host}, {":path", target}, {":method", r.Method}, {":scheme", p.upstream.Scheme}}
 	h = announceTrailers(appendHeaders(h, r.Header), r.Trailer)
 	// As Envoy does for an outside client: only the filter may ask for retries.
 	h = withoutRetryHeaders(h)

@@ -1,17 +1,26 @@
 package host
 
-import "sync"
+import (
+	"slices"
+	"sync"
+)
 
 // sharedData is the store behind proxy_get_shared_data. Nothing is ever deleted.
 type sharedData struct {
 	mu      sync.Mutex
 	entries map[string]*sharedEntry
 	lastCAS uint32
+	// follows, if not nil, says of which keys changed is to have the entries, until they are taken.
+	follows func(key []byte) bool
+	changed []*sharedEntry
 }
 
 type sharedEntry struct {
 	value []byte
 	cas   uint32
+	// followedKey is "" unless the key is followed.
+	followedKey string
+	isChanged   bool
 }
 
 // get appends the value to out. The cas is 0 if there is none.
@@ -37,6 +46,9 @@ func (d *sharedData) set(key, value []byte, cas uint32, raced bool) status {
 		}
 		e = &sharedEntry{}
 		d.entries[string(key)] = e
+		if d.follows != nil && d.follows(key) {
+			e.followedKey = string(key)
+		}
 	case cas != 0 && raced:
 		e.cas = d.nextCAS()
 		return casMismatch
@@ -44,7 +56,22 @@ func (d *sharedData) set(key, value []byte, cas uint32, raced bool) status {
 		return casMismatch
 	}
 	e.value, e.cas = append(e.value[:0], value...), d.nextCAS()
+	if e.followedKey != "" && !e.isChanged {
+		e.isChanged, d.changed = true, append(d.changed, e)
+	}
 	return ok
+}
+
+// takeChanges returns the followed keys that have been set since it was last called, with copies of their values.
+func (d *sharedData) takeChanges() map[string][]byte {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	values := make(map[string][]byte, len(d.changed))
+	for _, e := range d.changed {
+		values[e.followedKey], e.isChanged = slices.Clone(e.value), false
+	}
+	d.changed = d.changed[:0]
+	return values
 }
 
 func (d *sharedData) nextCAS() uint32 {

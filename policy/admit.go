@@ -139,22 +139,6 @@ func (l *Limit) Applies(c *Call) bool {
 		(l.paths == nil || l.paths.match(c.matchedPath()))
 }
 
-// MetersFor returns the limit's meters, in their usual order, with the figures
-// of the caller's override: its key's if there is one, else its tenant's.
-func (l *Limit) MetersFor(c *Call) []Meter {
-	if len(l.byKey) > 0 {
-		if meters, ok := l.byKey[c.Key()]; ok {
-			return meters
-		}
-	}
-	if len(l.byTenant) > 0 {
-		if meters, ok := l.byTenant[c.FoldedTenant()]; ok {
-			return meters
-		}
-	}
-	return l.Meters
-}
-
 // Share returns the weight of the call's tenant, or 0 if the limit has no shares.
 func (l *Limit) Share(c *Call) float64 {
 	if l.shares == nil {

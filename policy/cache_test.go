@@ -18,7 +18,7 @@ func usualCall(e *Engine, c *Call, h wire.Headers) {
 	c.Model = "gpt-5"
 	for _, l := range c.Admit().Limits {
 		if l.Applies(c) && c.Tenant() != "" {
-			l.MetersFor(c)
+			l.FiguresFor(c)
 		}
 	}
 }

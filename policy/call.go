@@ -68,16 +68,20 @@ func findHost(c *Call) string {
 	if !ok {
 		host = c.Headers.Get("host")
 	}
-	host = host[strings.LastIndexByte(host, '@')+1:] // what precedes it may be a password
-	if colon := strings.LastIndexByte(host, ':'); colon >= 0 && !strings.HasSuffix(host, "]") {
-		host = host[:colon]
-	}
-	host = strings.ToLower(strings.TrimSuffix(host, "."))
+	host = hostName(host)
 	firstLabel, _, _ := strings.Cut(host, ".")
 	if actual, isAlias := c.engine.config.HostAliases[firstLabel]; isAlias {
 		return actual
 	}
 	return host
+}
+
+func hostName(authority string) string {
+	host := authority[strings.LastIndexByte(authority, '@')+1:] // what precedes it may be a password
+	if colon := strings.LastIndexByte(host, ':'); colon >= 0 && !strings.HasSuffix(host, "]") {
+		host = host[:colon]
+	}
+	return strings.ToLower(strings.TrimSuffix(host, "."))
 }
 
 func (c *Call) path() string { return wire.CleanPath(c.untaggedPath()) }

@@ -29,6 +29,11 @@ func (m mention) failAt(n node, reason string) {
 
 // check refuses names that could never match, and so would silently turn a limit off.
 func (e *Engine) check() error {
+	for _, l := range e.config.Limits {
+		if err := l.checkMemory(e.config); err != nil {
+			return err
+		}
+	}
 	mentions := slices.Clone(e.config.pins)
 	// Custom Rego can make up any provider or tenant.
 	if e.config.Plan == nil {
@@ -39,6 +44,7 @@ func (e *Engine) check() error {
 			}
 			mentions = append(mentions, l.providers...)
 		}
+		mentions = append(mentions, e.config.Prices.providers...)
 	}
 	return e.checkProviders(mentions)
 }

@@ -3,6 +3,7 @@ package policy
 import (
 	"encoding/base64"
 	"fmt"
+	"hash/crc32"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -55,6 +56,9 @@ type Config struct {
 	Queue        Queue
 	Fleet        Fleet
 	Prices       Prices
+	Status       StatusAccess
+	// KeepsState is for the host to set before NewEngine, if its counts outlive a restart.
+	KeepsState bool
 	// Capacity is the number of live (limit, key) pairs.
 	Capacity int
 	// Plan is the compiled custom policy, or nil for the built-in one.
@@ -114,6 +118,7 @@ func defaultConfig() *Config {
 		},
 		Retry:    Retry{Budget: 0.2},
 		Queue:    Queue{Calls: 1000, Bytes: 64 << 20},
+		Prices:   Prices{Dollar: 1},
 		Capacity: 200_000,
 		data:     map[string]any{},
 	}
@@ -169,6 +174,9 @@ func (c *Config) Document() map[string]any {
 	return whole.data
 }
 
+// Checksum differs from one configuration to the next.
+func (c *Config) Checksum() uint32 { return crc32.ChecksumIEEE([]byte(c.text)) }
+
 const regoAdvice = "this is Rego source, which the module cannot compile: run `llmlimit config --policy DIR` and use its output"
 
 func looksLikeRego(text string) bool {
@@ -218,6 +226,8 @@ func (c *Config) read(n node) {
 		"queue":         c.Queue.read,
 		"fleet":         c.Fleet.read,
 		"prices":        c.Prices.read,
+		"dollar":        func(n node) { c.Prices.Dollar = n.Money() },
+		"status":        c.Status.read,
 		"capacity":      func(n node) { c.Capacity = int(n.Count(1, 10_000_000)) },
 		"policy":        c.readPlan,
 	})
@@ -260,7 +270,7 @@ func (c *Config) readHosts(n node) {
 }
 
 func (c *Config) readPin(n node) string {
-	name := n.Text(providerName)
+	name := n.Text(lowerName)
 	if name != noProvider {
 		c.pins = append(c.pins, mentionAt(n, name))
 	}

@@ -30,7 +30,7 @@ func equal[T any](t testing.TB, what string, got, want T) {
 
 func TestEmptyConfigIsTheDefault(t *testing.T) {
 	want := &Config{
-		Name: "default", Hints: true, Capacity: 200_000,
+		Name: "default", Hints: true, Capacity: 200_000, Prices: Prices{Dollar: 1},
 		Pacing: Pacing{true, 30 * time.Second, []Selector{{Kind: SelectKey}, {Kind: SelectHost}, {Kind: SelectModel}}},
 		Retry:  Retry{0, 0.2}, Queue: Queue{1000, 64 << 20}, data: map[string]any{},
 	}
@@ -62,7 +62,7 @@ func TestEveryKey(t *testing.T) {
 		Name: "edge", Role: RoleReader, Shadow: true, Tenant: Selector{SelectHeader, "x-team"}, Provider: "openai",
 		Hosts: map[string]string{"*.internal": "anthropic", "db.internal": "none"}, RewriteErrors: true, StreamErrors: true,
 		Pacing: Pacing{true, 90 * time.Second, []Selector{{Kind: SelectHost}}}, Retry: Retry{2, 0.5}, Queue: Queue{10, 1 << 20},
-		Capacity: 300_000, Plan: []byte("plan"),
+		Capacity: 300_000, Prices: Prices{Dollar: 1}, Plan: []byte("plan"),
 	})
 	equal(t, "limit", []any{l.Name, l.Per, l.Count, l.MaxWait, l.Shadow},
 		[]any{"Main", []Selector{{Kind: SelectModel}, {SelectClaim, "Org"}}, CountProvider, 1500 * time.Millisecond, true})
@@ -95,7 +95,7 @@ func TestConfigErrors(t *testing.T) {
 	for _, tc := range [][2]string{
 		{`{"limts":[]}`, `unknown key "limts"; did you mean "limits"?`},
 		{`{"limits":{"name":"a","burst":{"rpm":1}}}`, `the limit "a" has no meter`},
-		{`{"zebra":{}}`, `unknown key "zebra"; the choices are capacity, errors,`},
+		{`{"zebra":{}}`, `unknown key "zebra"; the choices are capacity, dollar,`},
 		{`{"shadow":true,"Shadow":false}`, `"shadow" is given twice`},
 		{`{"shadow":1}`, `shadow: expected true or false, found "1"`},
 		{`{"name":"a b"}`, `name: "a b" appears in headers and metrics`},
@@ -197,7 +197,7 @@ func TestErrorsNeverRepeatAKey(t *testing.T) {
 func TestNamesThatOnlyResembleKeys(t *testing.T) {
 	for _, name := range []string{"asia-pacific-sales", "sk-team", "123e4567-e89b-12d3-a456-426614174000", "tenant:" + strings.Repeat("0f", 16)} {
 		l := mustParse(t, oneLimit(`"rpm":1,"overrides":{"`+name+`":{"rpm":2}}`)).Limits[0]
-		equal(t, name, len(l.byTenant[strings.TrimPrefix(name, "tenant:")]), 1)
+		equal(t, name, len(l.byTenant[strings.TrimPrefix(name, "tenant:")].lasting), 1)
 	}
 }
 

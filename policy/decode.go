@@ -124,6 +124,9 @@ func decodeLimit(d decoder) *Limit {
 		return l
 	}
 	_, err := document.Read(json, func(n node) { l = readLimit(n, d.engine.config) })
+	if err == nil {
+		err = l.checkMemory(d.engine.config)
+	}
 	if err != nil {
 		d.fail("%v", err)
 		return nil

@@ -138,7 +138,7 @@ func TestOverridesAndShares(t *testing.T) {
 		"10/2 20/5, share 4": {"x-team", "search", "authorization", "Bearer abc"},
 	} {
 		c := begin(e, pairs...)
-		m := a.MetersFor(c)
+		m := a.FiguresFor(c).Meters
 		equal(t, fmt.Sprint(pairs), fmt.Sprintf("%d/%d %d/%d, share %v", m[0].Amount, m[0].Burst, m[1].Amount, m[1].Burst, b.Share(c)), want)
 		equal(t, "no shares", a.Share(c), 0)
 	}
@@ -150,7 +150,7 @@ limits contains {"name": "free", "tpm": "20k", "max_wait": "2s"} if input.claims
 limits contains {"name": "other", "rpm": 1, "Match": {"Provider": "groq"}}`)
 	c := begin(e, "authorization", bearerJWT(`{"tier":"free"}`))
 	equal(t, "free", applying(c), "a free")
-	equal(t, "meters", c.Admit().Limits[1].MetersFor(c), []Meter{{"tpm", UnitTokens, 20_000, 0, time.Minute}})
+	equal(t, "meters", c.Admit().Limits[1].FiguresFor(c).Meters, []Meter{{"tpm", UnitTokens, 20_000, 0, time.Minute}})
 	equal(t, "no token", applying(begin(e)), "a")
 	equal(t, "errors", host.errors, nil)
 }

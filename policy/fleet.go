@@ -72,20 +72,29 @@ func (l *Limit) checkScope(n node, scope int, c *Config) {
 	l.ProxyScope = scope == scopeProxy
 	const local = "%s is counted in each proxy, not across the fleet: put it in a limit with `scope: proxy`"
 	switch budget := l.HasBudget(); {
-	case budget && !c.Fleet.Enabled():
-		n.Fail("a budget must outlive a restart, so it needs a `fleet` section")
-	case budget && l.ProxyScope:
-		n.Fail("a budget must outlive a restart, so it cannot have `scope: proxy`")
-	case budget && c.Prices.empty():
+	case budget && c.Prices.Empty():
 		n.Fail("a budget needs `prices`, as in {gpt-4o: {input: 2.5, output: 10}}")
+	case budget && l.shares != nil:
+		n.Fail("a budget has no shares: give each tenant its own with `per` and `overrides`")
 	case scope == scopeFleet && !c.Fleet.Enabled():
 		n.Fail("`scope: fleet` needs a `fleet` section")
+	case budget && !l.ProxyScope && !c.Fleet.Enabled():
+		l.forgetful = new(mentionAt(n, l.Name))
 	case l.ProxyScope || !c.Fleet.Enabled():
 	case l.has(UnitConcurrency):
 		n.Fail(local, "concurrency")
 	case l.shares != nil:
 		n.Fail(local, "a limit with shares")
 	}
+}
+
+// checkMemory refuses a budget that a restart would forget, unless the operator has accepted that.
+func (l *Limit) checkMemory(c *Config) error {
+	if l.forgetful == nil || c.KeepsState {
+		return nil
+	}
+	return l.forgetful.fail("a restart would forget this budget: add a `fleet` section, run `llmlimit serve` with --state, " +
+		"or accept that with `scope: proxy`")
 }
 
 // HasBudget reports whether the limit counts money.

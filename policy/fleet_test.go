@@ -46,26 +46,25 @@ func TestSpellingsOfABudget(t *testing.T) {
 func TestFleetErrors(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"fleet":{}}`: "needs the Envoy cluster",
-		`{"fleet":{"cluster":"grpc://ratelimit:8081"}}`:                     "not the name of an Envoy cluster",
-		`{"fleet":{"cluster":"a","authority":"a\r\nb"}}`:                    "must be a host name",
-		`{"fleet":{"cluster":"a","timeout":"1m"}}`:                          "fleet.timeout",
-		`{"limits":[{"name":"l","rpm":1,"scope":"fleet"}]}`:                 "needs a `fleet` section",
-		`{` + priceSection + `,"limits":[{"name":"l","budget":{"day":1}}]}`: "must outlive a restart",
-		`{` + fleetSection + `,"limits":[{"name":"l","budget":{"day":1}}]}`: "needs `prices`",
-		`{"prices":{"m":{"input":1}}}`:                                      "needs both input and output",
-		`{"prices":{"m":{}}}`:                                               "needs both input and output",
-		`{"prices":{"m":{"input":-1,"output":1}}}`:                          "prices.m.input",
-		`{"prices":{"m":{"input":"2,5","output":1}}}`:                       "prices.m.input",
-		fleetLimit(`"budget":{"day":1},"scope":"proxy"`):                    "cannot have `scope: proxy`",
-		fleetLimit(`"rpm":1,"concurrency":1`):                               "concurrency is counted in each proxy",
-		fleetLimit(`"rpm":1,"per":[],"shares":{"a":1}`):                     "shares is counted in each proxy",
-		fleetLimit(`"budget":50`):                                           "budget",
-		fleetLimit(`"budget":{}`):                                           "needs day or month",
-		fleetLimit(`"budget":{"week":1}`):                                   `unknown key "week"`,
-		fleetLimit(`"budget":{"day":1e9}`):                                  "must be at most",
-		fleetLimit(`"budget":{"day":1},"burst":{"day":1}`):                  "takes no burst",
-		fleetLimit(`"meters":{"unit":"money","limit":1,"window":"1h"}`):     "a window of a day or a month",
-		fleetLimit(`"rpm":1,"overrides":{"a":{"budget":{"day":1}}}`):        "has no budget/day to override",
+		`{"fleet":{"cluster":"grpc://ratelimit:8081"}}`:                            "not the name of an Envoy cluster",
+		`{"fleet":{"cluster":"a","authority":"a\r\nb"}}`:                           "must be a host name",
+		`{"fleet":{"cluster":"a","timeout":"1m"}}`:                                 "fleet.timeout",
+		`{"limits":[{"name":"l","rpm":1,"scope":"fleet"}]}`:                        "needs a `fleet` section",
+		`{` + fleetSection + `,"limits":[{"name":"l","budget":{"day":1}}]}`:        "needs `prices`",
+		`{"prices":{"m":{"input":1}}}`:                                             "needs both input and output",
+		`{"prices":{"m":{}}}`:                                                      "needs both input and output",
+		`{"prices":{"m":{"input":-1,"output":1}}}`:                                 "prices.m.input",
+		`{"prices":{"m":{"input":"2,5","output":1}}}`:                              "prices.m.input",
+		fleetLimit(`"budget":{"day":1},"per":[],"shares":{"a":1},"scope":"proxy"`): "a budget has no shares",
+		fleetLimit(`"rpm":1,"concurrency":1`):                                      "concurrency is counted in each proxy",
+		fleetLimit(`"rpm":1,"per":[],"shares":{"a":1}`):                            "shares is counted in each proxy",
+		fleetLimit(`"budget":50`):                                                  "budget",
+		fleetLimit(`"budget":{}`):                                                  "needs day or month",
+		fleetLimit(`"budget":{"week":1}`):                                          `unknown key "week"`,
+		fleetLimit(`"budget":{"day":1e9}`):                                         "must be at most",
+		fleetLimit(`"budget":{"day":1},"burst":{"day":1}`):                         "takes no burst",
+		fleetLimit(`"meters":{"unit":"money","limit":1,"window":"1h"}`):            "a window of a day or a month",
+		fleetLimit(`"rpm":1,"overrides":{"a":{"budget":{"day":1}}}`):               "has no budget/day to override",
 	} {
 		if _, err := ParseConfig([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v; want %q in the error", text, err, want)
@@ -74,22 +73,17 @@ func TestFleetErrors(t *testing.T) {
 	mustParse(t, fleetLimit(`"concurrency":1,"per":[],"shares":{"a":1},"scope":"proxy"`))
 }
 
-func TestWhichPriceApplies(t *testing.T) {
-	prices := mustParse(t, `{"prices":{
-		"GPT-4o": {"input":1,"output":2},
-		"gpt-*": {"input":3,"output":4,"cache_read":0.5},
-		"gpt-*-mini": {"input":0.1,"output":9,"reasoning":1},
-		"whisper": {"audio_second":0.0001}}}`).Prices
-	for model, want := range map[string]*Price{
-		"gpt-4o":      {Model: "gpt-4o", Input: 1, CacheRead: 1, CacheWrite: 1, Output: 2, Reasoning: 2, CoversText: true},
-		"gpt-5":       {Model: "gpt-*", Input: 3, CacheRead: 0.5, CacheWrite: 3, Output: 4, Reasoning: 4, CoversText: true},
-		"gpt-4o-mini": {Model: "gpt-*-mini", Input: 0.1, CacheRead: 0.1, CacheWrite: 0.1, Output: 9, Reasoning: 1, CoversText: true},
-		"whisper":     {Model: "whisper", AudioSecond: 0.0001},
-		"claude":      nil,
-		"":            nil,
-	} {
-		equal(t, model, prices.For(&Call{Model: model}), want)
+func TestABudgetInOneProxyMustSaySo(t *testing.T) {
+	for name, c := range map[string]struct {
+		scope      string
+		keepsState bool
+		accepted   bool
+	}{"with no word": {}, "with a scope": {`,"scope":"proxy"`, false, true}, "with a state file": {"", true, true}} {
+		config := mustParse(t, `{`+priceSection+`,"limits":[{"name":"l","budget":{"day":1}`+c.scope+`}]}`)
+		config.KeepsState = c.keepsState
+		_, err := NewEngine(config, nil)
+		if (err == nil) != c.accepted || err != nil && !strings.Contains(err.Error(), "limits[0]: a restart would forget this budget") {
+			t.Errorf("%s: %v", name, err)
+		}
 	}
-	equal(t, "a doubtful model", prices.For(&Call{Model: "gpt-4o", Doubtful: true}),
-		&Price{Model: "*", Input: 3, CacheRead: 1, CacheWrite: 3, Output: 9, Reasoning: 4, AudioSecond: 0.0001, CoversText: true})
 }

@@ -1,9 +1,7 @@
 package policy
 
 import (
-	"encoding/binary"
 	"errors"
-	"hash/fnv"
 	"slices"
 	"strings"
 	"time"
@@ -36,8 +34,10 @@ type Limit struct {
 	// A nil list of patterns matches every call.
 	tenants, keys, paths, upstreams *patterns
 	// These maps have names in lower case.
-	byTenant, byKey map[string][]Meter
+	byTenant, byKey map[string]*override
 	shares          map[string]float64
+	// forgetful is set for a budget that is counted in one proxy without saying so.
+	forgetful *mention
 	// overridesSum stands for the overrides in Engine.PolicyHash, whatever their order.
 	overridesSum uint64
 
@@ -101,64 +101,6 @@ func callerName(text string) (string, error) {
 		return "", errors.New("is a pattern, but only match takes patterns")
 	}
 	return name, err
-}
-
-func (l *Limit) readOverrides(n node, c *Config) {
-	l.byTenant, l.byKey = map[string][]Meter{}, map[string][]Meter{}
-	var changes meterReader
-	known := changes.fields()
-	n.Entries(callerName, func(name string, value node) {
-		changes = meterReader{meters: changes.meters[:0]}
-		value.Object(known)
-		meters := l.override(value, &changes)
-		l.overridesSum += checksum(name, meters)
-		if !c.keepsOverrides {
-			value.Keep(nil)
-		}
-		switch {
-		case document.IsDigest(name) && !l.isPer(Selector{Kind: SelectKey}, c.Tenant):
-			value.Fail("this key shares its bucket with other keys, so it cannot have its own figures: add key to per")
-		case !slices.ContainsFunc(l.Per, Selector.namesCaller):
-			value.Fail("tenants share this limit's buckets, so none can have its own figures: add tenant to per, or use shares")
-		case document.IsDigest(name):
-			l.byKey[name] = meters
-		default:
-			l.byTenant[l.noteTenant(name, value)] = meters
-		}
-	})
-	if !c.keepsOverrides {
-		n.Keep(nil)
-	}
-}
-
-func checksum(name string, meters []Meter) uint64 {
-	text := append(make([]byte, 0, 128), name...)
-	for _, m := range meters {
-		text = binary.AppendVarint(binary.AppendVarint(text, m.Amount), m.Burst)
-	}
-	h := fnv.New64a()
-	_, _ = h.Write(text)
-	return h.Sum64()
-}
-
-// override returns the limit's meters with the changes made.
-func (l *Limit) override(n node, changes *meterReader) []Meter {
-	if len(changes.meters) == 0 && !changes.burst.Given() {
-		n.Fail("overrides nothing: give a meter its figure")
-	}
-	meters := slices.Clone(l.Meters)
-	for _, change := range changes.meters {
-		i := findMeter(meters, change.Name)
-		if i < 0 {
-			n.Fail("the limit has no %s to override: add one, or write another limit with a match", change.Name)
-			break
-		}
-		meters[i].Amount = change.Amount
-		if change.Burst != 0 {
-			meters[i].Burst = change.Burst
-		}
-	}
-	return changes.finish(meters)
 }
 
 func (l *Limit) readShares(n node, tenant Selector) {

@@ -59,8 +59,14 @@ var shortMeters = []Meter{
 	{Name: "concurrency", Unit: UnitConcurrency},
 }
 
-// meterName gives both spellings of a meter one name, and so one bucket.
-func meterName(unit Unit, window time.Duration) string {
+// MeterName gives both spellings of a meter one name, and so one bucket.
+func MeterName(unit Unit, window time.Duration) string {
+	switch {
+	case unit == UnitMoney && window == month:
+		return "budget/month"
+	case unit == UnitMoney:
+		return "budget/day"
+	}
 	for _, m := range shortMeters {
 		if m.Unit == unit && m.Window == window {
 			return m.Name
@@ -145,7 +151,7 @@ func (r *meterReader) readGeneral(n node) {
 	case m.Window%time.Second != 0:
 		n.Fail("a window must be a whole number of seconds")
 	default:
-		m.Name = meterName(m.Unit, m.Window)
+		m.Name = MeterName(m.Unit, m.Window)
 		r.add(n, m)
 	}
 }

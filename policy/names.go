@@ -17,10 +17,16 @@ func safeName(text string) (string, error) {
 	return text, nil
 }
 
-func providerName(text string) (string, error) { return safeName(strings.ToLower(text)) }
+func lowerName(text string) (string, error) { return safeName(strings.ToLower(text)) }
 
 // FindName finds text among names, whatever its case and separators.
 func FindName(text string, names []string) (string, bool) { return document.FindName(text, names) }
 
 // Suggest ends a message about an unknown word with the nearest of names, or with all of them.
 func Suggest(word string, names []string) string { return document.Suggest(word, names) }
+
+// ParseTenant reads a tenant's name or a key's digest as overrides does, and so refuses what looks like an API key.
+func ParseTenant(text string) (string, error) {
+	name, err := callerName(strings.TrimSpace(text))
+	return strings.TrimPrefix(name, literalPrefix), err
+}

@@ -204,6 +204,14 @@ func (c *Call) UpstreamName() string {
 	return c.Upstream.Name
 }
 
+// AccountName is the upstream's name in a pool, and otherwise the digest of the caller's key.
+func (c *Call) AccountName() string {
+	if c.Upstream != nil {
+		return c.Upstream.Name
+	}
+	return c.Key()
+}
+
 // unknownProvider stands in where a call that only a pool can serve shows no provider.
 var unknownProvider = Provider{Name: "openai-compatible"}
 

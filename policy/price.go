@@ -1,145 +1,222 @@
 package policy
 
 import (
-	"cmp"
-	"math"
+	"errors"
+	"strconv"
 	"strings"
-	"time"
+
+	"github.com/llmlimit/llmlimit/internal/document"
 )
 
+// PriceKind is something that has a price.
+type PriceKind uint8
+
+// Those before PriceRequest are for a million tokens, and so also the micros for one. The others are for one each.
 const (
-	// Micros is the parts into which a unit of money is divided. A budget's Amount is in them.
-	Micros = 1_000_000
-	// CalendarMonth is the Window of a budget that runs from the first of each month, UTC.
-	CalendarMonth = month
+	PriceInput PriceKind = iota
+	PriceCacheRead
+	PriceCacheWrite
+	PriceCacheWrite1h
+	PriceCacheWrite12h
+	PriceAudioInput
+	PriceAudioCacheRead
+	PriceImageInput
+	PriceOutput
+	PriceReasoning
+	PriceAudioOutput
+	PriceImageOutput
+	PriceRequest
+	PriceImage
+	PriceAudioSecond
+	PricePage
+	PriceWebSearch
+	NumPriceKinds
 )
+
+// priceKinds says what each figure follows where it is left out. That comes earlier in the list.
+var priceKinds = [NumPriceKinds]struct {
+	name    string
+	follows PriceKind
+	// times is the default's multiple of that, or 0 for a figure that follows nothing.
+	times float64
+}{
+	{name: "input"}, {"cache_read", PriceInput, 1}, {"cache_write", PriceInput, 1}, {"cache_write_1h", PriceInput, 2},
+	{"cache_write_12h", PriceCacheWrite1h, 1}, {"audio_input", PriceInput, 1}, {"audio_cache_read", PriceCacheRead, 1}, {"image_input", PriceInput, 1},
+	{name: "output"}, {"reasoning", PriceOutput, 1}, {"audio_output", PriceOutput, 1}, {"image_output", PriceOutput, 1},
+	{name: "request"}, {name: "image"}, {name: "audio_second"}, {name: "page"}, {name: "web_search"},
+}
+
+func (k PriceKind) String() string { return priceKinds[k].name }
 
 // Price is what a model costs, in the currency of the budgets.
 type Price struct {
 	// Model is the pattern under which the price is listed.
 	Model string
-	// These are for a million tokens, and so also the micros for one.
-	Input, CacheRead, CacheWrite, Output, Reasoning float64
-	// These are for one each.
-	Request, Image, AudioSecond, Page float64
+	Of    [NumPriceKinds]float64
 	// CoversText means that tokens, or whole requests, have a price.
 	CoversText bool
 }
 
-// Prices is the operator's price list.
-type Prices struct {
-	exact map[string]*Price
-	globs []pricedGlob
-	// dearest has the highest figure of each kind.
-	dearest Price
-	// namesLongModels means that a pattern has Google's prefix for a model.
-	namesLongModels bool
+// The ways in which a price can vary, in the order in which they apply. A variation can hold those after its own.
+const (
+	byProvider = iota
+	byHost
+	byTier
+	byPromptSize
+	numDimensions
+)
+
+var dimensionNames = [numDimensions]string{"providers", "hosts", "tiers", "above"}
+
+// listing is a model's entry in the price list, or a variation inside one.
+type listing struct {
+	price Price
+	// priced is false for one that has nothing but variations.
+	priced     bool
+	variations [numDimensions][]variation
 }
 
-type pricedGlob struct {
-	parts []string
-	price *Price
+type variation struct {
+	// name is a provider, a tier or a pattern for a host, with its parts. threshold is a prompt's size in tokens.
+	name      string
+	parts     []string
+	threshold int64
+	*listing
 }
 
-func (p *Prices) empty() bool { return len(p.exact)+len(p.globs) == 0 }
-
-// For returns a call's price, or nil: its model's own, else that of the longest
-// pattern that matches. A doubtful model pays the most that any could.
-func (p *Prices) For(c *Call) *Price {
-	if c.Doubtful && !p.empty() {
-		return &p.dearest
-	}
-	long := c.longModel(p.namesLongModels)
-	best := p.exact[c.Model]
-	if best == nil && long != "" {
-		best = p.exact[long]
-	}
-	if best != nil {
-		return best
-	}
-	for _, g := range p.globs {
-		if (best == nil || g.price.closerThan(best)) && (matchGlob(g.parts, c.Model) || long != "" && matchGlob(g.parts, long)) {
-			best = g.price
+// resolve applies the variations that fit a call. Say that a model costs 2, and 4 in the tier "priority", and 3
+// for a long prompt. A long prompt in that tier then costs 6, unless the tier has its own figure for long prompts.
+func (l *listing) resolve(q *PriceQuery) (price Price, priced bool) {
+	steps := [...]struct {
+		dimension int
+		name      string
+	}{{byProvider, q.Provider}, {byHost, q.Host}, {byTier, q.Speed}, {byTier, q.Tier}, {byPromptSize, ""}}
+	price, priced = l.price, l.priced
+	applied := append(make([]*listing, 0, len(steps)+1), l)
+	for _, step := range steps {
+		for i := len(applied) - 1; i >= 0; i-- {
+			owner := applied[i]
+			found := closest(owner.variations[step.dimension], step.name, q.PromptTokens)
+			if found != nil {
+				price.scale(&owner.price, &found.price)
+				applied, priced = append(applied, found.listing), priced || found.priced
+			}
+			if found != nil || step.dimension == byPromptSize && owner.variations[byPromptSize] != nil {
+				break
+			}
 		}
 	}
-	if best == nil && c.mayRunAnyModel() && !p.empty() {
-		return &p.dearest
+	return price, priced
+}
+
+// closest returns the variation with the highest threshold that is passed, the name itself or else the longest pattern for it.
+func closest(variations []variation, name string, promptTokens int64) (best *variation) {
+	for i := range variations {
+		switch v := &variations[i]; {
+		case v.threshold > 0:
+			if promptTokens > v.threshold && (best == nil || v.threshold > best.threshold) {
+				best = v
+			}
+		case strings.EqualFold(v.name, name):
+			return v
+		case len(v.parts) > 1 && matchGlob(v.parts, name) && (best == nil || isCloser(v.name, best.name)):
+			best = v
+		}
 	}
 	return best
 }
 
-// closerThan gives Google's prefix no weight but in a tie. It breaks other ties by the alphabet,
-// as a protobuf Struct does not keep the keys' order.
-func (p *Price) closerThan(other *Price) bool {
-	length, otherLength := len(strings.TrimPrefix(p.Model, modelsFolder)), len(strings.TrimPrefix(other.Model, modelsFolder))
-	return cmp.Or(otherLength-length, len(other.Model)-len(p.Model), strings.Compare(p.Model, other.Model)) < 0
-}
-
-func (p *Prices) read(n node) {
-	p.exact, p.dearest = map[string]*Price{}, Price{Model: "*"}
-	n.Entries(modelPattern, func(model string, value node) {
-		price := readPrice(model, value)
-		p.namesLongModels = p.namesLongModels || strings.HasPrefix(model, modelsFolder)
-		if parts := strings.Split(model, "*"); len(parts) > 1 {
-			p.globs = append(p.globs, pricedGlob{parts, price})
-		} else {
-			p.exact[model] = price
+// scale changes each figure as it changes from one price to another.
+func (p *Price) scale(from, to *Price) {
+	for kind, figure := range p.Of {
+		switch before, after := from.Of[kind], to.Of[kind]; {
+		case before == after:
+		case before == 0 || before == figure:
+			p.Of[kind] = after
+		default:
+			p.Of[kind] = figure * after / before
 		}
-		highest := p.dearest.figures()
-		for i, figure := range price.figures() {
-			*highest[i] = max(*highest[i], *figure)
-		}
-		p.dearest.CoversText = p.dearest.CoversText || price.CoversText
-	})
+	}
+	p.CoversText = p.CoversText || to.CoversText
 }
 
-var priceKinds = [...]string{"input", "cache_read", "cache_write", "output", "reasoning", "request", "image", "audio_second", "page"}
-
-// figures is in the order of priceKinds.
-func (p *Price) figures() [len(priceKinds)]*float64 {
-	return [...]*float64{&p.Input, &p.CacheRead, &p.CacheWrite, &p.Output, &p.Reasoning, &p.Request, &p.Image, &p.AudioSecond, &p.Page}
-}
-
-func readPrice(model string, n node) *Price {
-	p := &Price{Model: model}
-	known, given := fields{}, map[string]bool{}
-	for i, figure := range p.figures() {
-		known[priceKinds[i]] = func(n node) { *figure, given[priceKinds[i]] = n.Money(), true }
+// readListing reads figures that change those of a parent, and variations from the given dimension on.
+func (p *Prices) readListing(n node, parent *listing, firstDimension int) *listing {
+	l := &listing{price: parent.price, priced: parent.priced}
+	var given [NumPriceKinds]bool
+	var variations [numDimensions]node
+	known := fields{}
+	for kind := range NumPriceKinds {
+		known[kind.String()] = func(n node) { l.price.Of[kind], given[kind], l.priced = n.Money(), true, true }
+	}
+	for dimension := firstDimension; dimension < numDimensions; dimension++ {
+		known[dimensionNames[dimension]] = func(n node) { variations[dimension] = n }
 	}
 	n.Object(known)
-	tokens := given["input"] || given["output"] || given["cache_read"] || given["cache_write"] || given["reasoning"]
-	if len(given) == 0 || tokens && (!given["input"] || !given["output"]) {
+
+	hasTokens := l.fillIn(&given, &parent.price)
+	onlyVaries := variations[byProvider].Given() || variations[byHost].Given()
+	if !l.priced && !onlyVaries || hasTokens && !parent.price.CoversText && (!given[PriceInput] || !given[PriceOutput]) {
 		n.Fail("needs both input and output, for a million tokens each: write 0 for what is free")
 	}
-	if !given["cache_read"] {
-		p.CacheRead = p.Input
+	l.price.CoversText = l.price.CoversText || hasTokens || given[PriceRequest]
+	for dimension, list := range variations {
+		list.Entries(variationNames[dimension], func(name string, value node) {
+			l.variations[dimension] = append(l.variations[dimension], p.readVariation(value, l, dimension, name))
+		})
 	}
-	if !given["cache_write"] {
-		p.CacheWrite = p.Input
-	}
-	if !given["reasoning"] {
-		p.Reasoning = p.Output
-	}
-	p.CoversText = tokens || given["request"]
-	return p
+	p.noteDearest(&l.price)
+	return l
 }
 
-// readBudget reads the short form, such as {day: 50, month: 1000}.
-func (r *meterReader) readBudget(n node) {
-	before := len(r.meters)
-	n.Object(fields{
-		"day":   func(n node) { r.addBudget(n, n.Money(), day) },
-		"month": func(n node) { r.addBudget(n, n.Money(), month) },
-	})
-	if len(r.meters) == before {
-		n.Fail("needs day or month, as in {day: 50, month: 1000}")
+// fillIn works out the figures that are left out, and reports whether any for tokens is given.
+func (l *listing) fillIn(given *[NumPriceKinds]bool, parent *Price) (hasTokens bool) {
+	figures := &l.price.Of
+	for kind, rule := range priceKinds[:PriceRequest] {
+		switch before := parent.Of[rule.follows]; {
+		case given[kind]:
+			hasTokens = true
+		case rule.times == 0 || figures[rule.follows] == before:
+		case before > 0:
+			figures[kind] *= figures[rule.follows] / before
+		default:
+			figures[kind] = figures[rule.follows] * rule.times
+		}
 	}
+	return hasTokens
 }
 
-func (r *meterReader) addBudget(n node, money float64, window time.Duration) {
-	m := Meter{Name: "budget/day", Unit: UnitMoney, Amount: int64(math.Ceil(math.Round(money*Micros*10) / 10)), Window: window}
-	if window == month {
-		m.Name = "budget/month"
+var variationNames = [numDimensions]func(string) (string, error){lowerName, hostPattern, lowerName, promptSize}
+
+func promptSize(text string) (string, error) {
+	tokens, err := document.ParseCount(text)
+	if err != nil || tokens == 0 {
+		return "", errors.New("is not a number of tokens, such as 200k")
 	}
-	r.add(n, m)
+	return strconv.FormatInt(tokens, 10), nil
+}
+
+func (p *Prices) readVariation(n node, parent *listing, dimension int, name string) variation {
+	v := variation{name: name, parts: strings.Split(name, "*")}
+	switch dimension {
+	case byProvider:
+		p.providers = append(p.providers, mentionAt(n, name))
+	case byPromptSize:
+		v.threshold, _ = document.ParseCount(name)
+	}
+	if n.Value.IsObject() {
+		v.listing = p.readListing(n, parent, dimension+1)
+		return v
+	}
+	const largestMultiple = 1000
+	multiple := n.Ratio(0, largestMultiple)
+	if !parent.priced {
+		n.Fail("a number multiplies the prices around it, and there are none: give input and output")
+	}
+	v.listing = &listing{price: parent.price, priced: true}
+	for kind := range PriceWebSearch {
+		v.price.Of[kind] *= multiple
+	}
+	p.noteDearest(&v.price)
+	return v
 }

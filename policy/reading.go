@@ -195,8 +195,8 @@ func (c *Call) ReasonsByDefault() bool {
 	return rules.reasoningModels.match(c.Model) && !rules.plainModels.match(c.Model)
 }
 
-// mayRunAnyModel reports a call that leaves the model to something stored, such as a prompt or an agent.
-func (c *Call) mayRunAnyModel() bool {
+// MayRunAnyModel reports a call that leaves the model to something stored, such as a prompt or an agent.
+func (c *Call) MayRunAnyModel() bool {
 	switch c.Target.Endpoint {
 	case wire.EndpointResponses, wire.EndpointInteractions, wire.EndpointGenerateContent, wire.EndpointPredict, wire.EndpointNativeChat,
 		wire.EndpointCompletions, wire.EndpointConversations, wire.EndpointAgent, wire.EndpointJobs, wire.EndpointSessions:

@@ -22,7 +22,8 @@ type spec = map[string]any
 type sketch struct {
 	t *testing.T
 	// forms has, for each field and each form that its readers accept, what makes the schema.
-	forms map[string]map[string]func() spec
+	forms       map[string]map[string]func() spec
+	definitions spec
 }
 
 // visit runs a reader twice, as some look at a value's type before they read it.
@@ -93,7 +94,18 @@ func (s *sketch) Accepts(n node, sh document.ScalarKind) {
 	})
 }
 
+// schema writes each variation of a price once, since they nest.
 func (s *sketch) schema(field string) spec {
+	for _, name := range dimensionNames {
+		if strings.HasPrefix(field, "config.prices.") && strings.HasSuffix(field, "."+name+".*") {
+			s.definitions[name] = s.schemaInPlace(field)
+			return spec{"$ref": "#/definitions/" + name}
+		}
+	}
+	return s.schemaInPlace(field)
+}
+
+func (s *sketch) schemaInPlace(field string) spec {
 	var forms []spec
 	for _, form := range slices.Sorted(maps.Keys(s.forms[field])) {
 		if built := s.forms[field][form](); built != nil {
@@ -140,15 +152,16 @@ var amendments = map[string]spec{
 	".meters[].limit": {"type": []string{"number", "string"}},
 	".retry":          {"required": []string{"attempts"}},
 	".fleet":          {"required": []string{"cluster"}},
-	".limits[].burst": generalBursts, ".*.burst": generalBursts,
+	".limits[].burst": generalBursts, ".*.burst": generalBursts, ".*[].burst": generalBursts,
 }
 
 var generalBursts = spec{"patternProperties": spec{"/": spec{"type": []string{"integer", "string"}, "minimum": 1}}}
 
 func TestSchemaIsFresh(t *testing.T) {
-	s := &sketch{t: t, forms: map[string]map[string]func() spec{}}
+	s := &sketch{t: t, forms: map[string]map[string]func() spec{}, definitions: spec{}}
 	s.visit(document.Outlined(s), "config", func(n node) { defaultConfig().read(n) })
 	root := s.schema("config")
+	root["definitions"] = s.definitions
 	root["$schema"], root["title"] = "http://json-schema.org/draft-07/schema#", "llmlimit configuration"
 	want, err := json.MarshalIndent(root, "", "  ")
 	if err != nil {

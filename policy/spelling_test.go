@@ -24,7 +24,8 @@ func TestEitherSpellingOfGooglesModelsMatches(t *testing.T) {
 		"models/gemini-2.5-pro": {"", 3}, "gpt-5": {"", 4},
 	} {
 		c := naming(e, model)
-		if limits, price := applying(c), e.config.Prices.For(c).Request; limits != want.limits || price != want.price {
+		listed, _ := e.config.Prices.Find(new(e.config.Prices.Query(c, &wire.Request{})))
+		if limits, price := applying(c), listed.Of[PriceRequest]; limits != want.limits || price != want.price {
 			t.Errorf("%s has the limits %q and the price %v, want %v", model, limits, price, want)
 		}
 	}

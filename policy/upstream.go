@@ -44,7 +44,7 @@ var apis = []string{string(wire.APIOpenAI), string(wire.APIAnthropic), string(wi
 func readUpstream(n node) *Upstream {
 	u := &Upstream{Tier: 1, Weight: 1}
 	n.Object(fields{
-		"name":       func(n node) { u.Name = n.Text(providerName) },
+		"name":       func(n node) { u.Name = n.Text(lowerName) },
 		"url":        func(n node) { u.urlAt = mentionAt(n, n.Text(u.parseURL)) },
 		"key_env":    func(n node) { u.KeyEnv, u.KeyField = n.Text(variableName), n.Field },
 		"key_header": func(n node) { u.keyHeader = n.Text(keyHeaderName) },

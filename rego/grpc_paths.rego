@@ -10,6 +10,8 @@
 #                       The reported usage.
 #            text, thoughts, image, embedding
 #                       What was generated, for when no usage is reported.
+#            model      The one that answered.
+#            cost_ticks The stated cost, in ten-billionths of a dollar.
 #            receipt_id Names work that goes on after the answer.
 #   both     json       The body of an HTTP API.
 #
@@ -23,7 +25,7 @@ xai_chat := "model=2 max_tokens=7 choices=8 xai_tier=31 history=22 text=1.1.1,1.
 xai_sample := "model=3 max_tokens=7 choices=8 text=1"
 
 # Its SamplingUsage, at a place.
-xai_usage(at) := replace("output=@.1 prompt=@.2 total=@.3 reasoning=@.6 cached=@.7 ", "@", at)
+xai_usage(at) := replace("output=@.1 prompt=@.2 total=@.3 reasoning=@.6 cached=@.7 cost_ticks=@.11 ", "@", at)
 
 xai_methods := [
 	method("chat", ["/xai_api.Chat/GetCompletion"], xai_chat, [xai_usage("9"), "text=2.3.1,2.3.3.10 thoughts=2.3.4"]),
@@ -45,7 +47,7 @@ vertex(names) := [concat("", ["/google.cloud.aiplatform.", version, ".Prediction
 
 vertex_request := "model=5 max_tokens=4.5 choices=4.4 history=9 text=2.2.1,2.2.5,2.2.6,8.2.1,6 media=2.2.2,2.2.3"
 
-vertex_answer := ["prompt=4.1 output=4.2 total=4.3 cached=4.5 tool_prompt=4.13 reasoning=4.14 text=2.2.2.1,2.2.2.5"]
+vertex_answer := ["prompt=4.1 output=4.2 total=4.3 cached=4.5 tool_prompt=4.13 reasoning=4.14 model=11 text=2.2.2.1,2.2.2.5"]
 
 vertex_methods := [
 	method("generate_content", vertex(["GenerateContent"]), vertex_request, vertex_answer),
@@ -62,7 +64,7 @@ gemini_request := "model=1 max_tokens=4.4 choices=4.1 history=9 text=2.1.2,2.1.4
 
 gemini_usage(at) := replace("prompt=@.1 output=@.2 total=@.3 cached=@.4 tool_prompt=@.8 reasoning=@.10 ", "@", at)
 
-gemini_answer := [gemini_usage("3"), "text=1.1.1.2,1.1.1.4"]
+gemini_answer := [gemini_usage("3"), "model=4 text=1.1.1.2,1.1.1.4"]
 
 gemini_methods := [
 	method("generate_content", gemini("GenerateContent"), gemini_request, gemini_answer),

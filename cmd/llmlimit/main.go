@@ -58,7 +58,7 @@ This tool prepares the filter's configuration, and runs the filter without Envoy
 	})
 	root.AddCommand(
 		newConfigCommand(), newExplainCommand(), newImageCommand(), newInitCommand(), newKeyCommand(), newManifestCommand(),
-		newModuleCommand(), newSchemaCommand(), newServeCommand(), newSimulateCommand(), newTestCommand(), newVersionCommand(),
+		newModuleCommand(), newSchemaCommand(), newServeCommand(), newSimulateCommand(), newStatusCommand(), newTestCommand(), newVersionCommand(),
 	)
 	countSingleFlags(root)
 	return root

@@ -24,10 +24,10 @@ import (
 
 type serveOptions struct {
 	sources
-	listen, metrics, upstream, rateLimit string
-	workers                              int
-	grace                                time.Duration
-	simulated                            bool // upstream is the simulated provider
+	listen, metrics, upstream, rateLimit, state string
+	workers                                     int
+	grace                                       time.Duration
+	simulated                                   bool // upstream is the simulated provider
 }
 
 func newServeCommand() *cobra.Command {
@@ -43,7 +43,10 @@ Pools read their vendor keys from this process's environment. A call that no poo
 takes goes to --upstream, or else gets 404.
 
 It reloads the configuration and the policy when their files change, or on SIGHUP,
-and keeps its counts. Prometheus metrics are at /metrics.
+and keeps its counts. With --state they also outlive a restart.
+
+Prometheus metrics are at /metrics, and "llmlimit status" shows the buckets. Both name
+each tenant's spend, so they answer only this machine unless --metrics gives them an address.
 
 With no --upstream and no pools it runs in front of a simulated provider, to try things out.`,
 		Example: `  llmlimit serve
@@ -55,7 +58,8 @@ With no --upstream and no pools it runs in front of a simulated provider, to try
 	o.addFlags(cmd)
 	cmd.Flags().StringVar(&o.listen, "listen", "127.0.0.1:10000", "`ADDR` to listen on, for plain HTTP/1 and HTTP/2")
 	cmd.Flags().StringVar(&o.upstream, "upstream", "", "the provider's `URL` (default: only the pools, or else a simulated provider)")
-	cmd.Flags().StringVar(&o.metrics, "metrics", "", "serve /metrics at `ADDR` only, out of the clients' reach")
+	cmd.Flags().StringVar(&o.metrics, "metrics", "", "serve the metrics and the status at `ADDR` only, to anyone who can reach it")
+	cmd.Flags().StringVar(&o.state, "state", "", "keep counts and budgets in `FILE`, across a restart or a crash")
 	cmd.Flags().StringVar(&o.rateLimit, "ratelimit", "", "`HOST:PORT` of the gRPC rate limit service, if the configuration has fleet")
 	cmd.Flags().IntVar(&o.workers, "workers", 0, "how many VMs to run (default: one for each CPU)")
 	cmd.Flags().DurationVar(&o.grace, "grace", 25*time.Second, "how long calls in flight may go on after SIGINT or SIGTERM")
@@ -95,6 +99,10 @@ Give your SDK http://%[1]s in place of the provider's address, and a team key, o
 `
 
 func (o *serveOptions) serve(cmd *cobra.Command) error {
+	o.KeepsState = cmd.Flags().Changed("state")
+	if err := refuseEmptyFlags(cmd, "state"); err != nil {
+		return err
+	}
 	watcher := setup.Watch(o.Sources)
 	loaded, err := o.load(cmd)
 	if err != nil {
@@ -137,7 +145,7 @@ func (o *serveOptions) serve(cmd *cobra.Command) error {
 	logger := log.New(cmd.ErrOrStderr(), "llmlimit: ", 0)
 	proxy, err := host.NewProxy(cmd.Context(), host.ProxyConfig{
 		Upstream: o.upstream, Plugin: string(loaded.JSON), Workers: o.workers, RateLimit: o.rateLimit, MetricsPath: sharedPath,
-		Getenv: os.Getenv, OnProgress: announceProgress(cmd),
+		StateFile: o.state, Getenv: os.Getenv, OnProgress: announceProgress(cmd),
 		OnLog: func(line host.Log) {
 			if line.Level >= host.Warn {
 				logger.Print(time.Now().Format(time.DateTime), " ", line)
@@ -155,6 +163,7 @@ func (o *serveOptions) serve(cmd *cobra.Command) error {
 	if metricsListener != listener {
 		routes := http.NewServeMux()
 		routes.HandleFunc("GET "+metricsPath, proxy.ServeMetrics)
+		routes.HandleFunc("GET "+host.StatusPath, proxy.ServeStatus)
 		defer serveAside(metricsListener, routes)()
 	}
 

@@ -83,7 +83,7 @@ func (e *explainer) limitRule(name string) string {
 
 func (e *explainer) describeLimit(limit *policy.Limit) string {
 	var meters, per []string
-	for _, m := range limit.MetersFor(&e.call) {
+	for _, m := range limit.FiguresFor(&e.call).Meters {
 		meters = append(meters, m.Name+" "+figureOf(m))
 	}
 	for _, selector := range limit.Per {
@@ -243,7 +243,7 @@ func (e *explainer) limitHeaderRule(name string) string {
 	_, unit, _ := strings.Cut(strings.TrimPrefix(name, "x-ratelimit-"), "-")
 	figure := e.exchange.Call.Headers.Get("x-ratelimit-limit-" + unit)
 	for _, limit := range e.call.Admit().Limits {
-		if limit.Applies(&e.call) && !limit.Shadow && slices.ContainsFunc(limit.MetersFor(&e.call), func(m policy.Meter) bool {
+		if limit.Applies(&e.call) && !limit.Shadow && slices.ContainsFunc(limit.FiguresFor(&e.call).Meters, func(m policy.Meter) bool {
 			return m.Unit.String() == unit && strconv.FormatInt(m.Amount, 10) == figure
 		}) {
 			return e.limitRule(limit.Name)

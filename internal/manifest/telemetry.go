@@ -3,7 +3,10 @@ package manifest
 import "github.com/llmlimit/llmlimit/internal/module"
 
 // logFields are the filter state that each LLM call leaves, under wasm.llmlimit_NAME.
-var logFields = []string{"tenant", "class", "reason", "wait_ms", "held_ms", "tokens", "upstream"}
+var logFields = []string{
+	"tenant", "class", "reason", "wait_ms", "held_ms", "upstream", "provider", "model", "cost_micros",
+	"tokens", "input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens",
+}
 
 func statsConfig() object {
 	var tags []object

@@ -4,7 +4,7 @@ package module
 // metric's name, as LABEL=.=VALUE;.; from which the proxy must cut them.
 var Labels = []string{
 	"provider", "model", "outcome", "class", "source", "reason", "limit", "tenant", "kind", "meter",
-	"plugin", "version", "policy", "install", "upstream",
+	"plugin", "version", "policy", "install", "upstream", "account",
 }
 
 // Metrics gives each metric's labels, by its name without "llmlimit_".
@@ -14,6 +14,11 @@ var Metrics = map[string][]string{
 	"tenant_refusals_total":     {"tenant", "source", "reason"},
 	"used_total":                {"limit", "tenant", "meter"},
 	"tokens_total":              {"provider", "model", "kind"},
+	"tenant_calls_total":        {"tenant"},
+	"tenant_tokens_total":       {"tenant", "kind"},
+	"spend_micros_total":        {"tenant", "provider", "model"},
+	"unpriced_calls_total":      {"tenant", "provider", "model"},
+	"account_headroom_percent":  {"account", "provider", "model", "meter"},
 	"headroom_percent":          {"provider", "model", "meter"},
 	"upstream_calls_total":      {"upstream", "outcome"},
 	"upstream_tokens_total":     {"upstream", "kind"},

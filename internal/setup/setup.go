@@ -23,6 +23,8 @@ type Sources struct {
 	ConfigFile string
 	PolicyDir  string
 	Stdin      io.Reader
+	// KeepsState is as in policy.Config.
+	KeepsState bool
 }
 
 // Loaded is a configuration that the module will accept.
@@ -46,7 +48,7 @@ func Load(s Sources) (*Loaded, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Check(doc, compiled)
+	return check(doc, compiled, s.KeepsState)
 }
 
 // Parse is Check for a configuration's text. Errors start with name.
@@ -61,10 +63,15 @@ func Parse(name string, text []byte, compiled *compile.Output) (*Loaded, error) 
 // Check is Load for a configuration that has been read.
 // A compiled policy, if not nil, replaces any plan in it.
 func Check(doc *document.Document, compiled *compile.Output) (*Loaded, error) {
+	return check(doc, compiled, false)
+}
+
+func check(doc *document.Document, compiled *compile.Output, keepsState bool) (*Loaded, error) {
 	config, err := policy.ParseConfig([]byte(doc.JSON))
 	if err != nil {
 		return nil, doc.Locate(err)
 	}
+	config.KeepsState = keepsState
 	if compiled != nil {
 		config.Plan = compiled.Plan
 	}

@@ -30,6 +30,7 @@ type AnswerReader struct {
 	// endedItems is the sum for the prompts of a batch that have ended.
 	endedItems figures
 	progress   progress
+	bill       billReader
 	// headerOutput means that the headers gave the final output.
 	headerOutput bool
 	// running means that the figures came with more output to follow.
@@ -68,6 +69,10 @@ func (r *AnswerReader) Reset(h Headers) {
 		case "x-amzn-bedrock-output-token-count", "x-generated-tokens":
 			r.reported.set(tagOutput, figure(value))
 			r.headerOutput = r.reported.has(tagOutput)
+		case "x-ms-served-model":
+			r.bill.servedModel = intern(truncate(value, maxModel))
+		case "x-amzn-bedrock-service-tier":
+			r.bill.bill.Tier = intern(truncate(value, maxModel))
 		case "x-amzn-bedrock-cache-read-input-token-count":
 			r.reported.set(tagReadBeside, figure(value))
 		case "x-amzn-bedrock-cache-write-input-token-count":
@@ -184,6 +189,7 @@ func (r *AnswerReader) Finish() Usage {
 	if !u.HasOutput && !current {
 		u.Output = max(u.Output, estimate)
 	}
+	r.bill.addToolTokens(&u)
 	return u
 }
 

@@ -12,6 +12,8 @@ type documentState struct {
 
 func (r *AnswerReader) enter(t tag, bracket byte) {
 	switch {
+	case t >= numPlainAnswerTags:
+		r.bill.enter(t, bracket)
 	case t == tagEmbedding:
 		r.embedded = true
 	case t == tagItemEnd:
@@ -32,6 +34,8 @@ func (r *AnswerReader) leave(t tag, bracket byte) {
 		r.takeFigures(t == tagRunningUsage)
 	case tagItemUsage:
 		r.takeItem()
+	case tagInputDetails, tagCacheDetails, tagOutputDetails, tagPass:
+		r.bill.leave(t)
 	case tagDocument:
 		r.takeFigures(false)
 		if r.document.hasFigures {
@@ -90,6 +94,10 @@ func (r *AnswerReader) value(t tag, text []byte, quoted bool) {
 		r.lines.spoil()
 		return
 	}
+	if t >= numPlainAnswerTags { // an event that repeats it tells nothing new, so it spoils no template
+		r.bill.value(t, text)
+		return
+	}
 	if len(text) > 0 && r.note(t, text, quoted) {
 		r.lines.spoil()
 	}
@@ -129,7 +137,9 @@ func (r *AnswerReader) note(t tag, text []byte, quoted bool) bool {
 	case tagMedia:
 		r.media = true
 	case tagIterationInput, tagIterationRead, tagIterationWrite, tagIterationOutput:
-		r.document.iterations[t-tagIterationInput] += max(parseCount(text), 0)
+		count := max(parseCount(text), 0)
+		r.document.iterations[t-tagIterationInput] += count
+		r.bill.pass[t-tagIterationInput] = count
 	case tagInstanceTokens:
 		r.instanceTokens += max(parseCount(text), 0)
 	default:

@@ -32,41 +32,42 @@ const (
 	tagIterationOutput
 	tagChunk      // the base64 in a frame of Bedrock's Invoke
 	tagAnswerJSON // an HTTP API's answer inside a gRPC message
-	numAnswerTags
+	numPlainAnswerTags
 )
 
 var iterationFigures = [...]tag{tagInput, tagReadBeside, tagWriteBeside, tagOutput}
 
-var usageMembers = members{
-	"prompt_tokens prompt_token_count":                            value(tagPrompt),
-	"input_tokens input_token_count total_input_tokens":           value(tagInput),
-	"tool_use_prompt_token_count total_tool_use_tokens":           value(tagToolInput),
-	"cached_content_token_count prompt_cache_hit_tokens":          value(tagReadWithin),
-	"cached_tokens num_cached_tokens total_cached_tokens":         value(tagReadWithin),
-	"cache_read_input_tokens cache_read_input_token_count":        value(tagReadBeside),
-	"cache_creation_input_tokens cache_write_input_tokens":        value(tagWriteBeside),
-	"cache_write_input_token_count":                               value(tagWriteBeside),
-	"completion_tokens output_tokens candidates_token_count":      value(tagOutput),
-	"output_token_count total_output_tokens response_token_count": value(tagOutput),
+var usageMembers = joined(billedUsageMembers, members{
+	"prompt_tokens prompt_token_count":                                   value(tagPrompt),
+	"input_tokens input_token_count total_input_tokens":                  value(tagInput),
+	"tool_use_prompt_token_count total_tool_use_tokens connector_tokens": value(tagToolInput),
+	"cached_content_token_count prompt_cache_hit_tokens":                 value(tagReadWithin),
+	"cached_tokens num_cached_tokens total_cached_tokens":                value(tagReadWithin),
+	"cache_read_input_tokens cache_read_input_token_count":               value(tagReadBeside),
+	"cache_creation_input_tokens cache_write_input_tokens":               value(tagWriteBeside),
+	"cache_write_input_token_count":                                      value(tagWriteBeside),
+	"completion_tokens output_tokens candidates_token_count":             value(tagOutput),
+	"output_token_count total_output_tokens response_token_count":        value(tagOutput),
 	"reasoning_tokens":                          value(tagReasoning),
 	"thoughts_token_count total_thought_tokens": value(tagThoughts),
 	"total_tokens total_token_count":            value(tagTotal),
 	"image_count generated_images":              value(tagImages),
 	"seconds prompt_audio_seconds":              value(tagSeconds),
 	"pages_processed":                           value(tagPages),
-	"iterations models": object(members{
+	"iterations models": (&node{tag: tagPass, rest: ignored}).with(members{
+		"model":                       value(tagDetailName),
 		"input_tokens":                value(tagIterationInput),
 		"cache_read_input_tokens":     value(tagIterationRead),
 		"cache_creation_input_tokens": value(tagIterationWrite),
 		"output_tokens":               value(tagIterationOutput),
 	}),
 	"billed_units": object(members{"input_tokens": value(tagInput), "output_tokens": value(tagOutput)}),
-	"completion_tokens_details output_tokens_details output_token_details": object(members{"reasoning_tokens thinking_tokens": value(tagReasoning)}),
-	"prompt_tokens_details input_tokens_details input_token_details": object(members{
+	"completion_tokens_details output_tokens_details output_token_details": details(tagOutputDetails, members{"reasoning_tokens thinking_tokens": value(tagReasoning)}),
+	"prompt_tokens_details input_tokens_details input_token_details": details(tagInputDetails, billedInputMembers, members{
 		"cached_tokens": value(tagReadWithin),
 		"cache_write_tokens cache_creation_tokens cache_creation_input_tokens": value(tagWriteWithin),
 	}),
-}
+})
 
 var (
 	usageNode        = (&node{tag: tagUsage, rest: ignored}).with(usageMembers)
@@ -104,10 +105,10 @@ var answerMembers = func() members {
 		"usage": usageNode, // Kimi
 		"error": errorNode, // OpenRouter
 	})
-	candidate := object(finishReason, generated)
+	candidate := object(finishReason, generated, groundingMembers)
 	delta := text(partMembers, finishReason, members{"usage": usageNode})
 	item := (&node{rest: numbers}).with(members{"b64_json url bytes_base64_encoded gcs_uri": value(tagImage), "embedding": embeddingNode})
-	return members{
+	return joined(billedAnswerMembers, members{
 		"usage usage_info meta amazon-bedrock-invocationmetrics": usageNode,
 		"usage_metadata": runningUsageNode,
 		"x_groq":         object(members{"usage": usageNode, "error": errorNode}),
@@ -115,11 +116,11 @@ var answerMembers = func() members {
 		"meta_info":      (&node{tag: tagItemUsage, rest: ignored}).with(usageMembers, members{"finish_reason": value(tagItemEnd)}),
 		"details":        object(finishReason, members{"generated_tokens": value(tagOutput), "input_length": value(tagPrompt)}), // TGI
 		// A string in Ollama's answers, and the whole of Gemini's in Code Assist's.
-		"response interaction": text(members{
+		"response interaction": text(billedAnswerMembers, members{
 			"usage meta": usageNode, "usage_metadata": runningUsageNode, "error": errorNode, "id": value(tagID), "candidates": candidate,
 		}),
 		// An object in Anthropic's message_start, and a string in an error with no wrapper.
-		"message": (&node{use: useRaw, tag: tagMessage, rest: ignored}).with(partMembers, members{"usage": runningUsageNode}),
+		"message": (&node{use: useRaw, tag: tagMessage, rest: ignored}).with(partMembers, members{"usage": runningUsageNode, "model": value(tagBillModel)}),
 
 		"prompt_token_count prompt_eval_count input_text_token_count tokens_evaluated":     value(tagPrompt),
 		"generation_token_count eval_count total_output_text_token_count tokens_predicted": value(tagOutput),
@@ -148,7 +149,7 @@ var answerMembers = func() members {
 		"error":                  errorNode,
 		"code":                   value(tagCode),
 		"base_resp":              object(members{"status_code": value(tagStatusCode), "status_msg": value(tagStatusMessage)}),
-	}
+	})
 }()
 
 var (

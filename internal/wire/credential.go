@@ -92,6 +92,11 @@ func queryValue(path, name string) string {
 	return ""
 }
 
+// QueryValue is queryValue for a parameter that may be given with no value.
+func QueryValue(path, name string) (value string, given bool) {
+	return queryValue(path, name), strings.Contains(path, "?"+name+"=") || strings.Contains(path, "&"+name+"=")
+}
+
 // isCredentialParameter reports whether a query's NAME=VALUE is a credential, or part of a SigV4 signature.
 func isCredentialParameter(pair string) bool {
 	name, _, _ := strings.Cut(pair, "=")

@@ -7,20 +7,29 @@ var datePatterns = [...]string{"-0000-00-00", "-00000000", "@00000000"}
 
 // WithoutDate returns the name by which a snapshot is usually asked for: gpt-5 for gpt-5-2025-08-07.
 func WithoutDate(model string) string {
-	const longest = len("-0000-00-00")
-	end := strings.Map(func(r rune) rune {
-		if r >= '0' && r <= '9' {
-			return '0'
-		}
-		return r
-	}, model[max(len(model)-longest, 0):])
 	for _, pattern := range datePatterns {
-		if strings.HasSuffix(end, pattern) {
-			return model[:len(model)-len(pattern)]
+		start, matched := len(model)-len(pattern), 0
+		for start >= 0 && matched < len(pattern) && fitsDate(model[start+matched], pattern[matched]) {
+			matched++
+		}
+		if matched == len(pattern) {
+			return model[:start]
 		}
 	}
 	return model
 }
 
+func fitsDate(c, pattern byte) bool { return c == pattern || pattern == '0' && isDigit(c) }
+
 // SameModel reports whether two names differ in no more than letter case and a date.
 func SameModel(a, b string) bool { return strings.EqualFold(WithoutDate(a), WithoutDate(b)) }
+
+// ResellsModel reports whether a name is a platform's for a vendor's model, as us.anthropic.claude-x-v1:0 is for claude-x.
+// Both are in lower case.
+func ResellsModel(name, model string) bool {
+	if version := strings.LastIndex(name, "-v"); version > 0 && strings.Trim(name[version+2:], "0123456789:") == "" {
+		name = name[:version]
+	}
+	prefix, found := strings.CutSuffix(WithoutDate(name), WithoutDate(model))
+	return found && (strings.HasSuffix(prefix, "/") || strings.HasSuffix(prefix, "."))
+}

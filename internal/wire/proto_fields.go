@@ -45,7 +45,7 @@ var (
 		"prompt": value(tagPrompt), "tool_prompt": value(tagToolInput), "cached": value(tagReadWithin),
 		"output": value(tagOutput), "reasoning": value(tagThoughts), "total": value(tagTotal),
 		"text": anyText, "thoughts": anyText.proving(showsReasoning), "image": {tag: tagImage}, "embedding": {tag: tagEmbedding},
-		"receipt_id": value(tagRequestID), "json": innerJSON(tagAnswerJSON),
+		"model": value(tagBillModel), "cost_ticks": value(tagCostTicks), "receipt_id": value(tagRequestID), "json": innerJSON(tagAnswerJSON),
 	}
 )
 

@@ -64,6 +64,7 @@ type Event struct {
 type Output struct {
 	figures            figures
 	tokens, audioBytes int64
+	bill               billReader
 }
 
 // audioBytesPerToken is about 50 ms of 24 kHz PCM in base64, for which OpenAI and Google both charge a token or so.
@@ -74,6 +75,7 @@ func (o *Output) Add(later *Output) {
 	o.tokens, o.audioBytes = o.tokens+later.tokens, o.audioBytes+later.audioBytes
 	if later.figures.seen != 0 {
 		o.figures.merge(&later.figures)
+		o.bill = later.bill
 	}
 }
 
@@ -90,14 +92,17 @@ func (o *Output) Usage() Usage {
 	if !u.HasOutput {
 		u.Output = max(u.Output, estimate)
 	}
+	o.bill.addToolTokens(&u)
 	return u
 }
+
+// Bill returns what came with the latest usage.
+func (o *Output) Bill() Bill { return o.bill.finish() }
 
 const (
 	tagEventName = numAnswerTags + iota
 	tagResponseID
 	tagEventLane
-	tagEventModel
 	tagTranscriber
 	tagDelta
 	tagAudioData
@@ -113,12 +118,12 @@ var serverSchemas = func() [ProtocolGeminiLive + 1]*node {
 	openAI := object(members{
 		"type": value(tagEventName), "stream_id": value(tagEventLane), "response_id": value(tagResponseID),
 		"delta": {use: usePieces, tag: tagDelta, rest: ignored},
-		"response": object(members{
-			"id": value(tagResponseID), "model": value(tagEventModel), "usage": usageNode,
+		"response": object(billedAnswerMembers, members{
+			"id": value(tagResponseID), "usage": usageNode,
 			"error": errorNode, "status_details": object(members{"error": errorNode}),
 		}),
 		"session": object(members{
-			"model": value(tagEventModel), "input_audio_transcription": transcription,
+			"model": value(tagBillModel), "input_audio_transcription": transcription,
 			"audio": object(members{"input": object(members{"transcription": transcription})}),
 		}),
 		"usage": usageNode, "rate_limits": raw(tagRateLimits),
@@ -171,6 +176,7 @@ func (r *ServerReader) Finish() *Event {
 	if r.json.expect != expectNothing {
 		e.Unread = r.size
 	}
+	e.Model = e.Output.bill.bill.Model
 	if r.deltaIsAudio {
 		e.Output.audioBytes = r.deltaBytes
 	} else {
@@ -187,8 +193,10 @@ func (r *ServerReader) Finish() *Event {
 	return e
 }
 
-func (r *ServerReader) enter(t tag, _ byte) {
+func (r *ServerReader) enter(t tag, bracket byte) {
 	switch t {
+	case tagInputDetails, tagCacheDetails, tagOutputDetails:
+		r.event.Output.bill.enter(t, bracket)
 	case tagModelTurn:
 		r.event.Kind = max(r.event.Kind, EventOutput)
 	case tagTurnEnd:
@@ -196,7 +204,11 @@ func (r *ServerReader) enter(t tag, _ byte) {
 	}
 }
 
-func (r *ServerReader) leave(tag, byte) {}
+func (r *ServerReader) leave(t tag, bracket byte) {
+	if t >= tagInputDetails && t <= tagOutputDetails && bracket == '}' {
+		r.event.Output.bill.leave(t)
+	}
+}
 
 func (r *ServerReader) value(t tag, text []byte, quoted bool) {
 	e := &r.event
@@ -214,10 +226,8 @@ func (r *ServerReader) value(t tag, text []byte, quoted bool) {
 		e.Response = NameOf(plainText(text))
 	case tagEventLane:
 		e.Lane = NameOf(plainText(text))
-	case tagEventModel:
-		e.Model = intern(truncate(plainText(text), maxModel))
 	case tagTranscriber:
-		e.Transcriber = intern(truncate(plainText(text), maxModel))
+		e.Transcriber = nameIn(text, "")
 	case tagTurnEnd:
 		if isTrue(text) {
 			e.Kind = EventEnd
@@ -236,6 +246,8 @@ func (r *ServerReader) value(t tag, text []byte, quoted bool) {
 	default:
 		if t < numFigures {
 			e.Output.figures.set(t, parseCount(text))
+		} else if t >= numPlainAnswerTags && t < numAnswerTags {
+			e.Output.bill.value(t, text)
 		}
 	}
 }

@@ -13,6 +13,9 @@ type Usage struct {
 	HasOutput bool
 }
 
+// Prompt returns all the tokens that the model has read.
+func (u *Usage) Prompt() int64 { return u.Input + u.CacheRead + u.CacheWrite }
+
 // The figures that answers report. Providers disagree on which contain which,
 // so those that usually differ in that are kept apart.
 const (

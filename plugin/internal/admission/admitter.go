@@ -15,7 +15,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/llmlimit/llmlimit/internal/wire"
 	"github.com/llmlimit/llmlimit/plugin/internal/bucket"
 	"github.com/llmlimit/llmlimit/plugin/internal/fleet"
 	"github.com/llmlimit/llmlimit/plugin/internal/gate"
@@ -31,8 +30,6 @@ type Observer interface {
 	Charged(call *policy.Call, l *policy.Limit, spent limit.Cost)
 	// WouldRefuse tells of a refusal that only shadow has prevented.
 	WouldRefuse(call *policy.Call, class policy.Class, reason string)
-	// ResultFetched tells of the usage of a call that was answered with a receipt, and what was known of it before.
-	ResultFetched(call *policy.Call, d *limit.Demand, before, after *wire.Usage)
 	// BudgetReporter returns what follows one budget of a reservation, or nil.
 	BudgetReporter(call *policy.Call, r *limit.Reservation, budget *policy.Meter) fleet.Reporter
 	// Waiting tells of a change in how many calls wait, and Waited how long one has.
@@ -93,6 +90,17 @@ func New(config *policy.Config, regoLimits bool, space *state.Space, f *fleet.Fl
 	return a
 }
 
+// Ledger returns the counts of the limits, for prices and for the status.
+func (a *Admitter) Ledger() *limit.Ledger { return a.ledger }
+
+// Waiting returns how many calls are in a wait queue, on all workers.
+func (a *Admitter) Waiting(queueID state.ID, now time.Duration) int64 {
+	return a.queue.Waiting(queueID, now)
+}
+
+// AllWaiting is Waiting for all the wait queues together.
+func (a *Admitter) AllWaiting(now time.Duration) int64 { return a.waiting.Count(now) }
+
 func canHold(l *policy.Limit) bool { return l.MaxWait > 0 && !l.Shadow }
 
 func (a *Admitter) openQueue() {
@@ -122,7 +130,7 @@ func (a *Admitter) Tend(now time.Duration) time.Duration {
 	if a.othersWait { // otherwise the next call will do, and an idle worker needs no timer
 		audit = a.auditAt
 	}
-	return min(a.queue.Next(), a.ledger.Heartbeat(now), audit)
+	return min(a.queue.Next(), a.ledger.Tend(now), audit)
 }
 
 // Nudge has the next Tick look at the calls in a wait queue, for which room may have appeared.

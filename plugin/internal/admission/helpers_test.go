@@ -75,8 +75,6 @@ func (p *proxy) WouldRefuse(_ *policy.Call, _ policy.Class, reason string) {
 	p.wouldRefuse = append(p.wouldRefuse, reason)
 }
 
-func (p *proxy) ResultFetched(_ *policy.Call, _ *limit.Demand, _, _ *wire.Usage) { p.resultsFetched++ }
-
 func (*proxy) BudgetReporter(*policy.Call, *limit.Reservation, *policy.Meter) fleet.Reporter {
 	return nil
 }
@@ -199,8 +197,10 @@ func (c *call) passedAfter(what string, wait time.Duration) {
 }
 
 func (c *call) end(e Ending) {
-	e.Clock = c.proxy
 	c.Settle(&e, c.proxy.now)
+	if e.Use.Fetched {
+		c.proxy.resultsFetched++
+	}
 }
 
 func (c *call) leave() {

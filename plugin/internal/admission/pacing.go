@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/llmlimit/llmlimit/internal/status"
 	"github.com/llmlimit/llmlimit/internal/wire"
 	"github.com/llmlimit/llmlimit/plugin/internal/advice"
 	"github.com/llmlimit/llmlimit/plugin/internal/gate"
@@ -114,4 +115,22 @@ func (r *Reservation) ExpectRetry(v *policy.Verdict, told *advice.Advice, local 
 		retry.Whole = told.Whole
 	}
 	r.permit.Expect(retry, now)
+}
+
+// Account names the upstream account that the call is for. It is zero for a call that was never decided.
+func (r *Reservation) Account() state.ID {
+	switch {
+	case r.paced:
+		return r.permit.Account()
+	case r.rules == nil || r.request.Call == nil:
+		return state.ID{}
+	}
+	return r.describeToPacer().Account
+}
+
+// DescribeAccount adds to a status what the pacer believes of an account.
+func (a *Admitter) DescribeAccount(account state.ID, to *status.Account, now time.Duration) {
+	if a.pacer != nil {
+		to.Waiting = a.queue.Waiting(a.pacer.Describe(account, to, now), now)
+	}
 }

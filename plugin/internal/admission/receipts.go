@@ -23,6 +23,8 @@ type receipt struct {
 	charges  []limit.Charge
 	endpoint wire.Endpoint
 	model    string
+	// micros is the spend that was counted when the receipt came.
+	micros float64
 }
 
 type receiptHeader struct {
@@ -40,13 +42,15 @@ type receiptHeader struct {
 func (r *receipt) encode() []byte {
 	charges := state.ListBytes(r.charges)
 	r.chargesLength = uint32(len(charges))
-	return slices.Concat(state.Bytes(&r.receiptHeader), charges, []byte(string(r.endpoint)+" "+r.model))
+	return slices.Concat(state.Bytes(&r.receiptHeader), charges, []byte(string(r.endpoint)+" "+r.model+"\x00"), state.Bytes(&r.micros))
 }
 
 func decodeReceipt(stored []byte) (r receipt) {
 	stored = state.Decode(&r.receiptHeader, stored)
 	split := min(len(stored), int(r.chargesLength))
-	endpoint, model, _ := strings.Cut(string(stored[split:]), " ")
+	names, micros, _ := strings.Cut(string(stored[split:]), "\x00")
+	endpoint, model, _ := strings.Cut(names, " ")
+	state.Decode(&r.micros, []byte(micros))
 	r.charges, r.endpoint, r.model = state.DecodeList(r.charges, stored[:split]), wire.Endpoint(endpoint), model
 	return r
 }
@@ -58,13 +62,13 @@ func (a *Admitter) receiptID(call *policy.Call, name string) state.ID {
 
 func (r *Reservation) keepReceipt(e *Ending, charges []limit.Charge, now time.Duration) {
 	call, d := r.request.Call, &r.request.Demand
-	kept := receipt{charges: charges[:min(len(charges), maxReceiptCharges)], endpoint: d.Endpoint}
+	kept := receipt{charges: charges[:min(len(charges), maxReceiptCharges)], endpoint: d.Endpoint, micros: e.Use.Micros}
 	if !call.Doubtful { // otherwise it could be any text, which the provider has passed over
 		kept.model = call.Model
 	}
 	kept.receiptHeader = receiptHeader{
 		inputTokens: d.InputTokens, maxTokens: d.MaxTokens, choices: d.Choices, seen: e.Usage, kind: r.forecast.Kind,
-		chargedOn: e.Clock.Now().Unix(), stream: call.Stream, doubtful: call.Doubtful,
+		chargedOn: call.Now().Unix(), stream: call.Stream, doubtful: call.Doubtful,
 	}
 	r.admitter.receipts.Update(r.admitter.receiptID(call, e.Answer.ID()), now, func([]byte) ([]byte, time.Duration) {
 		return kept.encode(), now + receiptLife
@@ -119,18 +123,23 @@ func (r *Reservation) settleReceipt(e *Ending, now time.Duration) {
 		a.ledger.Open(part, l, &first, &demand, &rules.Counts[l.Count])
 		limits[part.QueueID()] = part
 	}
+	use := a.ledger.Pricer.UseOf(&first, &demand, &e.Usage, new(e.Answer.Bill()))
 	charges, isFirstFetch := r.takeCharges(limits, now)
 	for _, earlier := range charges {
 		l := limits[earlier.QueueID]
 		a.followBudgets(&first, l)
-		spent := l.Recharge(&earlier, &e.Usage, time.Unix(kept.chargedOn, 0), e.Clock.Now(), now)
+		spent := l.Recharge(&earlier, &e.Usage, &use.Spend, time.Unix(kept.chargedOn, 0), now)
 		for unit := range spent {
 			spent[unit] = max(spent[unit]-earlier.Cost[unit], 0) // a counter cannot fall
 		}
 		a.noteCharge(&first, l, spent, now)
 	}
 	if isFirstFetch {
-		a.observer.ResultFetched(&first, &demand, &kept.seen, new(e.Usage))
+		for kind, counted := range limit.TokensOf(&demand, &kept.seen) {
+			use.Tokens[kind] -= counted
+		}
+		use.Micros, use.Fetched = use.Micros-kept.micros, true
+		e.Use = use
 		// The next receipt will be charged all the output that it allows, however little this one used.
 		lesson := e.Usage
 		lesson.Output = max(lesson.Output, demand.MaxOutput(&rules.Counts[policy.CountUsage])-lesson.Reasoning)

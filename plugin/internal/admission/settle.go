@@ -25,12 +25,12 @@ const (
 type Ending struct {
 	Charge Charge
 	Usage  wire.Usage
+	// Use is from the Pricer. Settle fills it in for a call that has fetched a result.
+	Use limit.Use
 	// Answer has read the call's success, or is nil if there was none.
 	Answer *wire.AnswerReader
 	// Abandoned means that the caller or the proxy gave up waiting for the answer.
 	Abandoned bool
-	// Clock gives the wall time, by which budgets run.
-	Clock interface{ Now() time.Time }
 }
 
 // Settle replaces what the call reserved by what it really cost. Only the first settlement counts.
@@ -58,7 +58,7 @@ func (r *Reservation) Settle(e *Ending, now time.Duration) {
 		case ChargeRequest:
 			spent = l.CostOfRequest()
 		case ChargeUsage:
-			spent = l.Cost(&e.Usage, unseen, &r.forecast)
+			spent = l.Cost(&e.Usage, &e.Use.Spend, unseen, &r.forecast)
 		}
 		if hasReceipt {
 			charges = append(charges, l.Charge(&spent))

@@ -130,6 +130,11 @@ func (b *Bucket) Set(r Rate, now time.Duration, used float64) {
 	b.used = int64(min(max(used, 0)*scale, float64(r.ceiling())))
 }
 
+// ForgivenPart returns the part of a debt that a change of a rate's Amount forgives: a raise by half forgives half.
+func ForgivenPart(before, after int64) float64 {
+	return min(max(float64(after-before)/float64(max(before, 1)), 0), 1)
+}
+
 func parts(units int64) int64 { return min(max(units, 0), MaxUnits) * scale }
 
 // mulDiv returns a*b/c, at most Forever, for a and b >= 0 and c > 0.

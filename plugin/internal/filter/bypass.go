@@ -52,10 +52,7 @@ func (p *plugin) recordRunning() {
 	if p.record.key == nil {
 		return
 	}
-	p.record.token = telemetry.Version + " "
-	if p.engine != nil {
-		p.record.token += p.engine.PolicyHash()
-	}
+	p.record.token = telemetry.Version + " " + p.policyHash
 	_, version, _ := p.host.Get(p.record.key)
 	p.host.Swap(p.record.key, []byte(p.record.token), version) // only another worker of this plugin can win
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/llmlimit/llmlimit/plugin/internal/admission"
 	"github.com/llmlimit/llmlimit/plugin/internal/exchange"
 	"github.com/llmlimit/llmlimit/plugin/internal/limit"
+	"github.com/llmlimit/llmlimit/plugin/internal/state"
 	"github.com/llmlimit/llmlimit/plugin/internal/telemetry"
 )
 
@@ -49,6 +50,10 @@ func (p *plugin) begin(s *stream) *call {
 	c := p.idle[len(p.idle)-1]
 	c.request.Open(p.worker, s.id, c, c)
 	provider := p.engine.Begin(&c.facts, c.request.Headers)
+	if asksStatus(c.request.Headers) {
+		p.startStatus(s, &c.facts)
+		return nil
+	}
 	if p.pools != nil {
 		c.removeOurHeaders()
 	}
@@ -100,8 +105,8 @@ func (c *call) Expire(side abi.Side, now time.Duration) {
 
 // onDone runs however the stream ends, and leaves nothing reserved or queued.
 func (c *call) onDone() {
-	state := c.reservation.Snapshot().State
-	if c.answer.phase != finished || !c.request.Ended() || state == admission.Reserved || c.session != nil {
+	isReserved := c.reservation.Snapshot().State == admission.Reserved
+	if c.answer.phase != finished || !c.request.Ended() || isReserved || c.session != nil {
 		now := c.plugin.host.Uptime()
 		if c.answer.phase == awaited {
 			c.reservation.ObserveHangUp(now)
@@ -161,6 +166,11 @@ func (c *call) report() {
 	if c.session == nil || c.answer.phase != upgraded { // otherwise the turns are the calls
 		p.metrics.Count(&result)
 	}
+	var upstream state.ID
+	if c.routed() {
+		upstream = c.routing.route.ID()
+	}
+	c.noteForStatus(&result, upstream)
 	totals.Add(&result)
 	p.metrics.Log(&c.facts, &totals)
 	if p.worker.KnowsInstall() {

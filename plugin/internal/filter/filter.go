@@ -5,23 +5,27 @@
 //	pool        chooses a call's upstream
 //	advice      works out what a refused caller is told
 //	telemetry   writes metrics and log fields
+//	monitor     gathers the status
 //
 // It also reads the configuration, runs the tick, and keeps panics from escaping.
 // It must not import host, OPA or anything that needs more of WASI than Envoy has.
 package filter
 
 import (
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/types"
 
+	"github.com/llmlimit/llmlimit/internal/status"
 	"github.com/llmlimit/llmlimit/plugin/internal/abi"
 	"github.com/llmlimit/llmlimit/plugin/internal/admission"
 	"github.com/llmlimit/llmlimit/plugin/internal/bucket"
 	"github.com/llmlimit/llmlimit/plugin/internal/exchange"
 	"github.com/llmlimit/llmlimit/plugin/internal/fleet"
+	"github.com/llmlimit/llmlimit/plugin/internal/monitor"
 	"github.com/llmlimit/llmlimit/plugin/internal/pool"
 	"github.com/llmlimit/llmlimit/plugin/internal/state"
 	"github.com/llmlimit/llmlimit/plugin/internal/telemetry"
@@ -58,6 +62,10 @@ type plugin struct {
 	admitter *admission.Admitter
 	fleet    *fleet.Fleet
 	pools    *pools
+	// monitor is nil unless someone may ask for the status, in which instance and policyHash go.
+	monitor              *monitor.Monitor
+	statusRequests       []statusRequest
+	instance, policyHash string
 
 	// holdsSuccesses means that a 200 is held until its first content, since policy may replace it.
 	holdsSuccesses bool
@@ -69,11 +77,11 @@ type plugin struct {
 	record runningRecord
 }
 
-func (p *plugin) OnPluginStart(size int) (status types.OnPluginStartStatus) {
+func (p *plugin) OnPluginStart(size int) (outcome types.OnPluginStartStatus) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			p.fail(cause)
-			status = types.OnPluginStartStatusFailed
+			outcome = types.OnPluginStartStatusFailed
 		}
 	}()
 	return types.OnPluginStartStatus(p.load(size))
@@ -87,6 +95,7 @@ func (p *plugin) configure(text []byte) (err error) {
 	if p.config.Role == policy.RoleHolder {
 		return nil
 	}
+	p.config.KeepsState = p.host.Property(status.KeepsStateProperty) != nil
 	if p.engine, err = policy.NewEngine(p.config, environment{p}); err != nil {
 		return err
 	}
@@ -99,24 +108,31 @@ func (p *plugin) configure(text []byte) (err error) {
 	}
 	p.holdsSuccesses = !p.config.Shadow && (p.config.StreamErrors || p.engine.Overrides("status"))
 	p.retries = maxRetryBudget
+	p.policyHash = p.engine.PolicyHash()
 	p.metrics.Start()
 	p.InstallFound()
 	space, now := state.Open(p.host, p.config.Name, p.metrics.StateEvent), p.host.Uptime()
 	if p.config.Fleet.Enabled() {
 		p.fleet = fleet.New(space, &p.config.Fleet, p.config.Capacity, newLink(p), now, p.host.Now())
 	}
+	var router *pool.Router
 	if len(p.config.Pools) > 0 {
-		p.pools = &pools{pool.NewRouter(space), keys, p.engine.AdmissionVariesByUpstream()}
+		router = pool.NewRouter(space)
+		p.pools = &pools{router, keys, p.engine.AdmissionVariesByUpstream()}
 		p.metrics.StartPools(p.config.Pools)
 	}
 	p.admitter = admission.New(p.config, p.engine.Overrides("limits"), space, p.fleet, p.metrics)
+	if p.config.Status.Enabled() || p.host.Property(status.ServedProperty) != nil {
+		p.monitor = monitor.New(space, p.admitter, router, p.metrics)
+		p.instance = strconv.FormatUint(space.Hash(state.ID{}).ID()[0]>>32, 16)
+	}
 	p.tend(now) // this VM may be replacing one that died
 	return nil
 }
 
 // InstallFound implements exchange.Plugin.
 func (p *plugin) InstallFound() {
-	p.info.Announce(p.config.Name, p.engine.PolicyHash(), p.worker.Install())
+	p.info.Announce(p.config.Name, p.policyHash, p.worker.Install())
 }
 
 func (p *plugin) NewHttpContext(id uint32) types.HttpContext {

@@ -25,6 +25,9 @@ type answer struct {
 	// served means that a 200 has shown content, or ended with no failure.
 	served bool
 	usage  wire.Usage
+	bill   wire.Bill
+	// use is set once the call has been settled.
+	use limit.Use
 	// body is a copy of an error's. resizable means that its headers left without a content-length.
 	body      []byte
 	resizable bool

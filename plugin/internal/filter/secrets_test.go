@@ -80,6 +80,7 @@ func TestSecretsReachNoLogMetricHeaderOrSharedValue(t *testing.T) {
 		{"name":"common","per":[],"shares":{"*":1},"rpm":100000}]`
 	for name, config := range map[string]string{
 		"limits":        `{` + limits + `}`,
+		"status":        `{"status":{"keys":"sha256:0123456789abcdef"},"prices":{"*":{"input":1,"output":1}},` + limits + `}`,
 		"rewriting":     `{"errors":"openai","stream_errors":"status","tenant":"claim:sub","retry":{"attempts":1},` + limits + `}`,
 		"shadow":        `{"shadow":true,` + limits + `}`,
 		"clumsy policy": `{"policy":"` + planOf(t, clumsyPolicy) + `",` + limits + `}`,
@@ -115,7 +116,7 @@ func expectNoSecretIn(t *testing.T, h *host.Host, calls []*host.Call) {
 	t.Helper()
 	for _, c := range calls {
 		expectNoSecret(t, "a response's header", fmt.Sprint(c.Headers, c.Details()))
-		for _, field := range []string{"tenant", "class", "reason"} {
+		for _, field := range []string{"tenant", "class", "reason", "model"} {
 			expectNoSecret(t, "the access log", c.FilterState("llmlimit_"+field))
 		}
 		if c.Headers.Get("x-llmlimit-source") == "local" {

@@ -147,7 +147,9 @@ func (s *session) takeTranscript(e *wire.Event) {
 	if usage.AudioSeconds > 0 {
 		endpoint, usage.HasInput = wire.EndpointTranscriptions, true
 	}
-	s.chargeExtra(s.newTurn(endpoint, wire.Request{Model: s.transcriber}), usage, s.plugin.host.Uptime())
+	t := s.newTurn(endpoint, wire.Request{Model: s.transcriber})
+	t.answer.bill = e.Output.Bill()
+	s.chargeExtra(t, usage, s.plugin.host.Uptime())
 }
 
 // takeError returns the turn that an error has ended, or nil. An error can also be about some other message of

@@ -84,15 +84,20 @@ func (c *callState) expectRetry() {
 }
 
 func (c *callState) settle(ending admission.Ending, now time.Duration) {
-	ending.Clock = c.plugin.host
+	if a := &c.answer; a.served && ending.Charge == admission.ChargeUsage {
+		ending.Use = c.plugin.admitter.Ledger().Pricer.UseOf(&c.facts, &c.demand, &ending.Usage, &a.bill)
+	}
 	c.reservation.Settle(&ending, now)
+	if ending.Use.Call != nil {
+		c.answer.use = ending.Use
+	}
 	c.plugin.tend(now)
 }
 
 func (c *callState) result() telemetry.Result {
 	j := &c.judgement
 	result := telemetry.Result{
-		Call: &c.facts, Demand: &c.demand, Outcome: j.outcome, Served: c.answer.served, Usage: &c.answer.usage,
+		Call: &c.facts, Demand: &c.demand, Outcome: j.outcome, Served: c.answer.served, Use: &c.answer.use, HasPrices: !c.plugin.config.Prices.Empty(),
 		Waited: c.reservation.Snapshot().Waited, Verdict: &j.verdict, Wait: max(j.advice.Whole, j.advice.Tell), FailedOver: j.advice.Elsewhere,
 	}
 	if c.answer.beganAt != 0 {

@@ -19,20 +19,30 @@ type stream struct {
 	call   *call
 	// unknownPathOwner is set if the request is no call, but a metric is to show that it was accepted.
 	unknownPathOwner *policy.Provider
+	// asksStatus means that the request is for the filter itself, and goes no further.
+	asksStatus bool
 }
 
 func (s *stream) OnHttpRequestHeaders(_ int, end bool) types.Action {
 	defer s.rescue(exchange.InRequest)
 	s.call = s.plugin.begin(s)
 	if s.call == nil {
-		return types.ActionContinue
+		return s.withoutCall()
 	}
 	return s.call.onRequestHeaders(end)
 }
 
+// withoutCall is the action for each part of a request that is no LLM call.
+func (s *stream) withoutCall() types.Action {
+	if s.asksStatus {
+		return types.ActionPause
+	}
+	return types.ActionContinue
+}
+
 func (s *stream) OnHttpRequestBody(size int, end bool) types.Action {
 	if s.call == nil || s.call.request.Untouched() && s.call.session == nil {
-		return types.ActionContinue
+		return s.withoutCall()
 	}
 	defer s.rescue(exchange.InRequest)
 	if s.call.session != nil {
@@ -43,7 +53,7 @@ func (s *stream) OnHttpRequestBody(size int, end bool) types.Action {
 
 func (s *stream) OnHttpRequestTrailers(int) types.Action {
 	if s.call == nil || s.call.request.Untouched() {
-		return types.ActionContinue
+		return s.withoutCall()
 	}
 	defer s.rescue(exchange.InRequest)
 	return s.call.request.OnTrailers()
@@ -77,6 +87,9 @@ func (s *stream) OnHttpResponseTrailers(int) types.Action {
 }
 
 func (s *stream) OnHttpStreamDone() {
+	if s.asksStatus {
+		s.plugin.forgetStatus(s)
+	}
 	if c := s.call; c != nil {
 		defer s.rescue(exchange.AtEnd)
 		c.onDone()

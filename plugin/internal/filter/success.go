@@ -77,7 +77,7 @@ func (c *call) inspect(now time.Duration) {
 
 // finishSuccess settles a 200 that has ended, or been cut off.
 func (c *call) finishSuccess(now time.Duration) {
-	c.answer.usage = c.reader.Finish()
+	c.answer.usage, c.answer.bill = c.reader.Finish(), c.reader.Bill()
 	c.inspect(now)
 	c.answer.phase = finished
 	if c.reader.Unreadable() {

@@ -34,6 +34,10 @@ func (p *plugin) OnTick() {
 		}
 		next = min(next, p.admitter.Tend(now))
 	}
+	if len(p.statusRequests) > 0 {
+		p.advanceStatus(now)
+		next = now
+	}
 	next, p.tickAt = min(next, p.worker.Next()), bucket.Forever
 	if next == bucket.Forever {
 		p.host.SetTick(0)

@@ -8,6 +8,7 @@ import (
 	"github.com/llmlimit/llmlimit/plugin/internal/admission"
 	"github.com/llmlimit/llmlimit/plugin/internal/exchange"
 	"github.com/llmlimit/llmlimit/plugin/internal/gate"
+	"github.com/llmlimit/llmlimit/plugin/internal/state"
 	"github.com/llmlimit/llmlimit/plugin/internal/telemetry"
 	"github.com/llmlimit/llmlimit/policy"
 )
@@ -85,7 +86,7 @@ func (t *turn) accept(now time.Duration) {
 // finish settles a response that has ended. e has its failure, if any.
 func (t *turn) finish(e *wire.Event, now time.Duration) {
 	a := &t.answer
-	a.usage = t.output.Usage()
+	a.usage, a.bill = t.output.Usage(), t.output.Bill()
 	if t.asked.Kind == wire.ClientWarmUp && t.output.HasFigures() { // its zeros are true
 		a.usage.HasInput, a.usage.HasOutput = true, true
 	}
@@ -135,5 +136,6 @@ func (t *turn) report() {
 	t.session.forget(t)
 	t.expectRetry()
 	t.plugin.metrics.Count(&result)
+	t.noteForStatus(&result, state.ID{})
 	t.session.totals.Add(&result)
 }

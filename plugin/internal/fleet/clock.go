@@ -49,11 +49,6 @@ func (c *clock) periodEnd(period time.Duration, m moment) int64 {
 	return *end
 }
 
-// periodEnd returns the end of the day, or of the calendar month, in UTC.
 func periodEnd(period time.Duration, wall int64) int64 {
-	if period != policy.CalendarMonth {
-		return day.start(day.index(wall) + 1)
-	}
-	y, m, _ := time.Unix(0, wall).UTC().Date()
-	return time.Date(y, m+1, 1, 0, 0, 0, 0, time.UTC).UnixNano()
+	return policy.PeriodEnd(period, time.Unix(0, wall)).UnixNano()
 }

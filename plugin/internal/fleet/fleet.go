@@ -52,7 +52,7 @@ type Fleet struct {
 	health      health
 	storeCheck  storeCheck
 	handover    handover
-	gauges      gauges
+	gauges      Gauges
 	usualShares usualShares
 	roster      roster
 }
@@ -66,7 +66,6 @@ func New(space *state.Space, config *policy.Fleet, capacity int, link Link, now 
 		schedule:    schedule{watches: map[state.ID]*watch{}, readyBy: never},
 		health:      health{link: link, probeAt: now},
 		handover:    handover{table: space.Table("estate", 1, 1), row: leaseRows},
-		gauges:      gauges{link: link, periodEnds: map[Reporter]int64{}},
 		usualShares: usualShares{},
 	}
 	f.handover.poll(now, true)
@@ -83,7 +82,7 @@ func (f *Fleet) Patience() time.Duration { return 2 * f.config.Timeout }
 // Tick does a bounded part of what is due, and returns when it is next needed.
 func (f *Fleet) Tick(now time.Duration) time.Duration {
 	f.monitorService(now)
-	f.gauges.expire(f.clock.at(now))
+	f.gauges.Expire(f.clock.at(now).wall)
 	f.adoptLeases(now)
 	f.workOnRoster(now)
 	f.schedule.advance(now)
@@ -95,7 +94,7 @@ func (f *Fleet) Tick(now time.Duration) time.Duration {
 
 func (f *Fleet) nextTick(now time.Duration) time.Duration {
 	m := f.clock.at(now)
-	next := min(f.nextMonitoring(), f.gauges.next(m))
+	next := min(f.nextMonitoring(), now+min(f.gauges.Until(m.wall), day.length))
 	if f.handover.scanning() {
 		next = now
 	}

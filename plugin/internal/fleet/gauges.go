@@ -12,35 +12,32 @@ type Reporter interface {
 	Lapsed()
 }
 
-// gauges are the reporters that show a figure. Each is told when its period ends,
-// or one whose bucket gets no more calls here would show the old spend for ever.
-type gauges struct {
-	link       Link
+// Gauges are the reporters that show a figure. Each is told when its period ends, or one whose bucket
+// gets no more calls here would show the old spend for ever. Times are nanoseconds on any one clock.
+type Gauges struct {
 	periodEnds map[Reporter]int64
 	firstEnd   int64 // no later than any of periodEnds
 }
 
-// show tells r, which may be nil, how a budget stands, unless its period is over.
-func (g *gauges) show(r Reporter, l *lease, m moment) {
-	if r == nil || !l.snapshot.taken || l.spec.budgetEnd <= m.wall {
-		return
+// Show tells r how a budget stands, and reports whether Expire is now due sooner.
+func (g *Gauges) Show(r Reporter, spent, budget, periodEnd int64) (sooner bool) {
+	r.Spent(spent, budget)
+	if len(g.periodEnds) == 0 {
+		g.periodEnds, g.firstEnd = map[Reporter]int64{}, math.MaxInt64
 	}
-	r.Spent(budgetLease{l}.spent(), l.spec.size)
-	g.periodEnds[r] = l.spec.budgetEnd
-	if l.spec.budgetEnd < g.firstEnd {
-		g.firstEnd = l.spec.budgetEnd
-		g.link.Wake(g.next(m), m.mono)
-	}
+	g.periodEnds[r], sooner = periodEnd, periodEnd < g.firstEnd
+	g.firstEnd = min(g.firstEnd, periodEnd)
+	return sooner
 }
 
-// expire tells the reporters whose period has ended.
-func (g *gauges) expire(m moment) {
-	if m.wall < g.firstEnd {
+// Expire tells the reporters whose period has ended.
+func (g *Gauges) Expire(now int64) {
+	if now < g.firstEnd {
 		return
 	}
 	g.firstEnd = math.MaxInt64
 	for r, end := range g.periodEnds {
-		if end <= m.wall {
+		if end <= now {
 			r.Lapsed()
 			delete(g.periodEnds, r)
 		} else {
@@ -49,7 +46,17 @@ func (g *gauges) expire(m moment) {
 	}
 }
 
-// next returns when to call expire. That is within a day, like every timer of the fleet.
-func (g *gauges) next(m moment) time.Duration {
-	return m.mono + min(time.Duration(g.firstEnd-m.wall), day.length)
+// Until returns how soon Expire is due. That is within a day, like every timer of the fleet, unless nothing is shown.
+func (g *Gauges) Until(now int64) time.Duration {
+	if len(g.periodEnds) == 0 {
+		return never
+	}
+	return min(time.Duration(g.firstEnd-now), day.length)
+}
+
+// showBudget tells r, which may be nil, how a budget stands, unless its period is over.
+func (f *Fleet) showBudget(r Reporter, l *lease, m moment) {
+	if r != nil && l.snapshot.taken && m.wall < l.spec.budgetEnd && f.gauges.Show(r, budgetLease{l}.spent(), l.spec.size, l.spec.budgetEnd) {
+		f.link.Wake(m.mono+f.gauges.Until(m.wall), m.mono)
+	}
 }

@@ -83,9 +83,9 @@ func (l *lease) kind() leaseKind {
 // exists is false for the zero lease, which stands for one that is not in the table.
 func (l *lease) exists() bool { return l.spec.period != 0 }
 
-// configure gives the lease the figures of the configuration in force.
-func (l *lease) configure(m moment, spec meterSpec) {
-	if l.spec.rateUnits != spec.rateUnits {
+// configure gives the lease the figures of the configuration in force. afterExpiry is as in LeaseUse.
+func (l *lease) configure(m moment, spec meterSpec, afterExpiry bool) {
+	if l.spec.rateUnits < spec.rateUnits || l.spec.rateUnits > spec.rateUnits && !afterExpiry {
 		rateLease{l}.noteChange(m)
 	}
 	l.spec = spec

@@ -3,6 +3,8 @@ package fleet
 import (
 	"math"
 	"time"
+
+	"github.com/llmlimit/llmlimit/plugin/internal/bucket"
 )
 
 // rateLease is a lease on a continuously refilled bucket. Its amounts are nanoseconds of
@@ -135,7 +137,8 @@ func (l rateLease) receive(m moment, o *sentOrder, r result) {
 		return
 	}
 	if used := float64(l.snapshot.level - m.wall); r.wonChange && used > 0 && l.change.oldUnits > 0 {
-		rescaled := min(used*float64(l.change.oldUnits)/float64(l.spec.rateUnits), float64(maxAmount))
+		forgiven := max(used-float64(l.spec.size), 0) * bucket.ForgivenPart(l.change.oldUnits, l.spec.rateUnits)
+		rescaled := min((used-forgiven)*float64(l.change.oldUnits)/float64(l.spec.rateUnits), float64(maxAmount))
 		l.consume(m, int64(rescaled-used))
 	}
 	l.change.oldUnits = 0
@@ -145,7 +148,7 @@ func (l rateLease) receive(m moment, o *sentOrder, r result) {
 //
 // A level is a time, so it would keep the fraction of the bucket that is used, and raising a spent
 // limit would free nothing. The first replica to add to a counter named after both figures
-// rescales the level through its own stock, so that the units used stay the same.
+// rescales the level through its own stock, so that the units used stay the same, but for debt that is forgiven.
 type rateChange struct {
 	oldUnits int64 // 0 if no change is pending
 	at       time.Duration

@@ -203,7 +203,7 @@ func (f *Fleet) endOrder(o *sentOrder, now time.Duration, apply func(*lease, mom
 	f.link.Leased(w.id, now)
 	if l.exists() {
 		f.usualShares.learn(l)
-		f.gauges.show(w.reporter, l, m)
+		f.showBudget(w.reporter, l, m)
 		f.watch(w.id, l, m, w.reporter)
 	} else if !w.scheduled() {
 		delete(f.schedule.watches, w.id)

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"encoding/binary"
+	"math"
 	"time"
 
 	"github.com/llmlimit/llmlimit/plugin/internal/bucket"
@@ -23,6 +24,8 @@ type LeaseUse struct {
 	Reporter Reporter
 	// Impatient marks a call that cannot wait for the service, and so is decided by the replica's share.
 	Impatient bool
+	// AfterExpiry means that a higher figure has expired, so that the part of the bucket that is used carries over, and not the units.
+	AfterExpiry bool
 	// Unleased says that Take admitted the call by that share.
 	Unleased bool
 
@@ -97,7 +100,7 @@ func (u *LeaseUse) QueueID() state.ID { return u.id }
 func (u *LeaseUse) Look(units int64, now time.Duration) Outlook {
 	f, m, cost := u.fleet, u.fleet.clock.at(now), u.amount(units)
 	l := f.leases.load(u.id, m)
-	l.configure(m, u.spec)
+	l.configure(m, u.spec, u.AfterExpiry)
 	o := u.decide(l, m, cost)
 	if o.Verdict != Fits {
 		l = f.leases.update(u.id, m, func(l *lease) bool {
@@ -110,7 +113,7 @@ func (u *LeaseUse) Look(units int64, now time.Duration) Outlook {
 		if o.wantsStock {
 			u.held = cost
 		}
-		f.gauges.show(u.Reporter, l, m)
+		f.showBudget(u.Reporter, l, m)
 		f.watch(u.id, l, m, u.Reporter)
 	}
 	u.left, u.used = l.figures(m)
@@ -203,7 +206,7 @@ func (u *LeaseUse) adjust(now time.Duration, edit func(*lease, moment)) {
 		edit(l, m)
 		return true
 	})
-	f.gauges.show(u.Reporter, l, m)
+	f.showBudget(u.Reporter, l, m)
 	f.watch(u.id, l, m, u.Reporter)
 }
 
@@ -215,7 +218,7 @@ func (u *LeaseUse) prepare(l *lease, m moment) {
 		l.share.family = u.owner.Family()
 		l.share.usual = u.fleet.usualShares[l.share.family]
 	}
-	l.configure(m, u.spec)
+	l.configure(m, u.spec, u.AfterExpiry)
 }
 
 func (u *LeaseUse) decide(l *lease, m moment, cost int64) Outlook {
@@ -246,6 +249,20 @@ func (u *LeaseUse) Remaining() int64 {
 	}
 	// Amounts are rounded up to a nanosecond, which must not show as a unit less.
 	return min(u.rate.Burst, int64(float64(u.left)*float64(u.rate.Amount)/float64(u.rate.Window)+0.001))
+}
+
+// Peek returns the units that the whole fleet has used, and how long ago the service said so. It changes nothing.
+func (u *LeaseUse) Peek(now time.Duration) (used int64, age time.Duration, known bool) {
+	m := u.fleet.clock.at(now)
+	l := u.fleet.leases.load(u.id, m)
+	if !l.snapshot.taken {
+		return 0, 0, false
+	}
+	_, used = l.figures(m)
+	if !u.inMoney() {
+		used = int64(math.Round(float64(used) * float64(l.spec.rateUnits) / float64(l.spec.period)))
+	}
+	return used, l.snapshot.age(m), true
 }
 
 // UntilFull returns how long a rate's bucket needs to fill.

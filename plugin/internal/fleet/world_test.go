@@ -270,7 +270,7 @@ func (c *call) decided(d gate.Decision) {
 	}
 	w.after(c.takes, func() {
 		if !r.dead {
-			spent := c.claim.Cost(&wire.Usage{Input: c.input, Output: c.output, HasInput: true, HasOutput: true}, limit.Unseen{}, nil)
+			spent := c.claim.Cost(&wire.Usage{Input: c.input, Output: c.output, HasInput: true, HasOutput: true}, &limit.Spend{}, limit.Unseen{}, nil)
 			c.claim.Settle(&spent, w.now)
 		}
 		c.progress = nil

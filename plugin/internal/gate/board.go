@@ -30,6 +30,7 @@ type summary struct {
 	head, tail rank
 	// These are the refill times of the first call, and of all the calls.
 	first, total time.Duration
+	calls        int64
 }
 
 // callsBefore estimates the refill time of other workers' calls that rank before r.
@@ -82,6 +83,14 @@ func (t *boards) decode(stored []byte, now time.Duration) (b board) {
 	return b
 }
 
+// Waiting returns how many calls are in a wait queue on all workers, as they last said.
+func (q *Queue) Waiting(id state.ID, now time.Duration) (calls int64) {
+	for _, s := range q.boards.read(id, now).summaries {
+		calls += s.calls
+	}
+	return calls
+}
+
 // publish tells the other workers how a wait queue stands, and moves its clock past a call that was served.
 func (q *Queue) publish(w *waitQueue, served *Ticket, now time.Duration) {
 	t, worker := &q.boards, q.space.Worker
@@ -96,7 +105,7 @@ func (q *Queue) publish(w *waitQueue, served *Ticket, now time.Duration) {
 		t.encoded = append(append(t.encoded[:0], state.Bytes(&b.boardHeader)...), state.ListBytes(b.summaries)...)
 		if len(w.tickets) > 0 {
 			head, tail := w.tickets[0], w.tickets[len(w.tickets)-1]
-			own := summary{worker, now + summaryLife, head.rank, tail.rank, w.scaled(head.refillTime), w.scaled(w.total)}
+			own := summary{worker, now + summaryLife, head.rank, tail.rank, w.scaled(head.refillTime), w.scaled(w.total), int64(len(w.tickets))}
 			t.encoded = append(t.encoded, state.Bytes(&own)...)
 		}
 		return t.encoded, now + summaryLife

@@ -38,7 +38,7 @@ func NewQueue(space *state.Space, bounds Bounds) *Queue {
 	return &Queue{
 		bounds:    bounds,
 		space:     space,
-		boards:    boards{table: space.Table("lines", rows, capacity)},
+		boards:    boards{table: space.Table("boards", rows, capacity)},
 		startTags: space.Table("turns", rows, capacity),
 		bookings:  space.Table("appointments", rows, capacity),
 		queues:    map[state.ID]*waitQueue{},

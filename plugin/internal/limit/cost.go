@@ -77,16 +77,37 @@ func Reserve(a *policy.Accounting, d *Demand) Cost {
 	case policy.ArrivalInput:
 		c[policy.UnitTokens] = input
 	}
-	c[policy.UnitAudioSeconds], c[policy.UnitPages] = d.AudioSeconds, d.Pages
+	c[policy.UnitImages], c[policy.UnitAudioSeconds], c[policy.UnitPages] = piecesOf(d, &wire.Usage{})
+	return c
+}
+
+// piecesOf returns what a usage reports, or else what the request implies.
+func piecesOf(d *Demand, u *wire.Usage) (images, audioSeconds, pages int64) {
+	audioSeconds, pages = d.AudioSeconds, d.Pages
 	switch d.Endpoint {
 	case wire.EndpointImages:
-		c[policy.UnitImages] = max(d.Choices, 1)
+		images = max(d.Choices, 1)
 	case wire.EndpointTranscriptions, wire.EndpointSpeech:
-		c[policy.UnitAudioSeconds] = max(d.AudioSeconds, 1)
+		audioSeconds = max(audioSeconds, 1)
 	case wire.EndpointOCR:
-		c[policy.UnitPages] = max(d.Pages, 1)
+		pages = max(pages, 1)
 	}
-	return c
+	return orElse(u.Images, images), orElse(u.AudioSeconds, audioSeconds), orElse(u.Pages, pages)
+}
+
+// Tokens are a call's, in the order of TokenKinds.
+type Tokens [len(TokenKinds)]int64
+
+// TokenKinds do not overlap.
+var TokenKinds = [...]string{"input", "cache_read", "cache_write", "output", "reasoning"}
+
+// TokensOf takes the request's estimate where no input was reported.
+func TokensOf(d *Demand, u *wire.Usage) Tokens {
+	input := u.Input
+	if !u.HasInput {
+		input = d.InputTokens
+	}
+	return Tokens{input, u.CacheRead, u.CacheWrite, u.Output, u.Reasoning}
 }
 
 // spentUnits returns what a call that the provider worked on costs in the end. What the
@@ -94,9 +115,7 @@ func Reserve(a *policy.Accounting, d *Demand) Cost {
 func spentUnits(a *policy.Accounting, d *Demand, u *wire.Usage) Cost {
 	c := Reserve(a, d)
 	c[policy.UnitConcurrency] = 0
-	c[policy.UnitImages] = orElse(u.Images, c[policy.UnitImages])
-	c[policy.UnitAudioSeconds] = orElse(u.AudioSeconds, c[policy.UnitAudioSeconds])
-	c[policy.UnitPages] = orElse(u.Pages, c[policy.UnitPages])
+	c[policy.UnitImages], c[policy.UnitAudioSeconds], c[policy.UnitPages] = piecesOf(d, u)
 	// A stored answer that is fetched again repeats its usage, and costs nothing.
 	if !d.Spends {
 		return Cost{policy.UnitRequests: c[policy.UnitRequests]}

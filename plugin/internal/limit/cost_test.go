@@ -57,23 +57,26 @@ func TestWhatAnAnswerCosts(t *testing.T) {
 		p := newProxy(t, c.limit)
 		p.warm(c.history...)
 		s := p.reserve(0, small)
-		equal(t, name, s.r.Cost(&c.seen, c.unseen, &s.forecast)[policy.UnitTokens], c.want)
+		equal(t, name, s.r.Cost(&c.seen, &Spend{}, c.unseen, &s.forecast)[policy.UnitTokens], c.want)
 	}
 }
 
 func TestWhichCallsAPriceCovers(t *testing.T) {
-	text, anyText := policy.Price{Model: "m", Input: 1, CoversText: true}, policy.Price{Model: "*", Input: 1, CoversText: true}
+	image := [policy.NumPriceKinds]float64{policy.PriceImage: 1}
+	text, anyText := policy.Price{Model: "m", CoversText: true}, policy.Price{Model: "*", CoversText: true}
 	for name, c := range map[string]struct {
 		price    policy.Price
 		endpoint wire.Endpoint
 		want     bool
 	}{
 		"text by the token":               {anyText, wire.EndpointChat, true},
-		"text by the piece":               {policy.Price{Model: "m", Image: 1}, wire.EndpointChat, false},
-		"an image by the piece":           {policy.Price{Model: "*", Image: 1}, wire.EndpointImages, true},
+		"text by the piece":               {policy.Price{Model: "m", Of: image}, wire.EndpointChat, false},
+		"an image by the piece":           {policy.Price{Model: "*", Of: image}, wire.EndpointImages, true},
 		"speech by its own model's token": {text, wire.EndpointSpeech, true},
 		"pages by every model's token":    {anyText, wire.EndpointOCR, false},
-		"pages by the image":              {policy.Price{Model: "m", Image: 1}, wire.EndpointOCR, false},
+		"an image on a general endpoint":  {policy.Price{Model: "m", Of: image}, wire.EndpointPredict, true},
+		"any model on one":                {policy.Price{Model: "*", Of: image}, wire.EndpointPredict, false},
+		"pages by the image":              {policy.Price{Model: "m", Of: image}, wire.EndpointOCR, false},
 	} {
 		equal(t, name, covers(&c.price, c.endpoint), c.want)
 	}

@@ -12,9 +12,10 @@ import (
 //
 //	rateCounter, slotCounter    a rate or concurrency, in this proxy
 //	shareOfRate, shareOfSlots   a tenant's share of one of those
+//	budgetCounter               a budget, in this proxy
 //	leasedRate, leasedBudget    a rate or a budget, across a fleet
 //
-// The first four work on a copy of a record, which their counterSet reads and stores.
+// The first five work on a copy of a record, which their counterSet reads and stores.
 // The last two store their own leases.
 type Counter interface {
 	// check says how long until an amount fits. It charges nothing.

@@ -119,6 +119,11 @@ func (r *Reservation) remaining(m *policy.Meter) int64 {
 }
 
 func (r *Reservation) spent(budget *policy.Meter) int64 {
+	for i := range r.budgets {
+		if c := &r.budgets[i]; c.meter == budget {
+			return c.spent(r.record.readAt)
+		}
+	}
 	for i := range r.leases.byMeter {
 		if l := &r.leases.byMeter[i]; l.meter == budget {
 			return l.use.Spent()

@@ -128,7 +128,7 @@ func (p *proxy) admit(s *sent) bool {
 
 func (p *proxy) settle(s *sent) {
 	usage := s.usage()
-	spent := s.r.Cost(&usage, Unseen{}, &s.forecast)
+	spent := s.r.Cost(&usage, &Spend{}, Unseen{}, &s.forecast)
 	s.r.Settle(&spent, p.now)
 	s.ledger.Learn(&s.forecast, &s.demand, &usage, Unseen{}, p.now-s.r.admittedAt, p.now)
 }

@@ -38,8 +38,13 @@ type timing struct {
 	admittedAt, dueAt time.Duration
 }
 
+// overlay is a struct of a bucket's size.
+type overlay interface {
+	timing | epochSum | budgetUse | labelPart
+}
+
 // note returns a copy of a note, which is zero if there is none.
-func note[T timing | epochSum](r *record, key int64) (n T) {
+func note[T overlay](r *record, key int64) (n T) {
 	if b := r.find(key); b != nil {
 		return *(*T)(unsafe.Pointer(b))
 	}
@@ -47,7 +52,7 @@ func note[T timing | epochSum](r *record, key int64) (n T) {
 }
 
 // openNote returns a note to change, which is valid until the cells next change.
-func openNote[T timing | epochSum](r *record, key int64) *T { return (*T)(unsafe.Pointer(r.open(key))) }
+func openNote[T overlay](r *record, key int64) *T { return (*T)(unsafe.Pointer(r.open(key))) }
 
 // dropNotes removes those with keys from low to high.
 func (r *record) dropNotes(low, high int64) {

@@ -64,8 +64,14 @@ func (r *Reservation) StopAwaitingService() (was bool) {
 
 // FollowBudgets gives each budget the reporter that is to be told how it stands. That may be nil.
 func (r *Reservation) FollowBudgets(reporter func(*policy.Meter) fleet.Reporter) {
+	if !r.tariff.priced {
+		return
+	}
+	for i := range r.budgets {
+		r.budgets[i].reporter = reporter(r.budgets[i].meter)
+	}
 	for i := range r.leases.byMeter {
-		if l := &r.leases.byMeter[i]; l.meter.Unit == policy.UnitMoney && r.tariff.price != nil {
+		if l := &r.leases.byMeter[i]; l.meter.Unit == policy.UnitMoney {
 			l.reporter = reporter(l.meter)
 		}
 	}
@@ -109,7 +115,7 @@ func (l *leasedMeter) open(now time.Duration) *fleet.LeaseUse {
 			rate = l.local.rate
 		}
 		l.owner.ledger.fleet.Open(&l.use, l.owner, l.owner.record.id, l.meter, rate, now)
-		l.opened, l.use.Reporter = true, l.reporter
+		l.opened, l.use.Reporter, l.use.AfterExpiry = true, l.reporter, l.owner.afterExpiry
 	}
 	l.use.Impatient = l.owner.leases.impatient
 	return &l.use

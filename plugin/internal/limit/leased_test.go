@@ -114,7 +114,7 @@ func TestABudgetIsReservedSpentAndRefunded(t *testing.T) {
 	equal(t, "once it is spent", r.try(r.arrive("m", small)), spent)
 
 	recharge := func(chargedOn time.Time) {
-		cost := r.arrive("m", small).r.Recharge(&charge, new(small.usage()), chargedOn, r.Now(), r.now)
+		cost := r.arrive("m", small).r.Recharge(&charge, new(small.usage()), &Spend{}, chargedOn, r.now)
 		equal(t, "the real cost", cost[policy.UnitMoney], 300_000)
 		r.tick(5 * time.Second)
 	}

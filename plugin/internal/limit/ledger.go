@@ -28,10 +28,18 @@ const (
 
 // Ledger is one worker's access to the counts of all limits.
 type Ledger struct {
+	Pricer Pricer
+	// Namer, if not nil, has records say whose they are, so that Survey can list them.
+	Namer Namer
+
 	config                         *policy.Config
 	space                          *state.Space
 	records, heartbeats, histories *state.Table
 	fleet                          *fleet.Fleet // nil unless limits hold across proxies
+	// checksum is the configuration's.
+	checksum uint32
+	// gauges are those of the budgets that this proxy counts alone, by its monotonic clock.
+	gauges fleet.Gauges
 
 	// openSlots is how many slots this worker holds, and heartbeatAt when it last showed that it is alive.
 	openSlots   int
@@ -40,6 +48,7 @@ type Ledger struct {
 	// These are only memory to reuse.
 	history history
 	encoded []byte
+	label   label
 }
 
 // NewLedger returns a ledger for a configuration's limits. f may be nil.
@@ -47,12 +56,19 @@ func NewLedger(space *state.Space, config *policy.Config, f *fleet.Fleet) *Ledge
 	histories := space.Table("histories", rows/2, (config.Capacity+3)/4)
 	histories.Expendable = true
 	return &Ledger{
-		config: config, space: space, fleet: f,
+		config: config, space: space, fleet: f, checksum: config.Checksum(),
+		Pricer:      Pricer{&config.Prices, map[[2]string]string{}},
 		records:     space.Table("limits", rows, config.Capacity),
 		heartbeats:  space.Table("beats", 64, 4096),
 		histories:   histories,
 		heartbeatAt: -heartbeatInterval,
 	}
+}
+
+// Tend does the upkeep that is due, and returns when it must next be called.
+func (l *Ledger) Tend(now time.Duration) time.Duration {
+	l.gauges.Expire(int64(now))
+	return min(l.Heartbeat(now), now+l.gauges.Until(int64(now)))
 }
 
 // Heartbeat keeps this worker's slots alive, and returns when it must next be called.

@@ -28,7 +28,7 @@ type recordHeader struct {
 }
 
 // cell is one meter's bucket. Its key is the unit and window, not the amount, so
-// use carries over when the figures change. A negative key marks a note; see inflight.go.
+// use carries over when the figures change. A negative key marks a note (inflight.go), and a very large one a label (label.go).
 type cell struct {
 	key    int64
 	bucket bucket.Bucket
@@ -41,7 +41,7 @@ type holder struct {
 }
 
 // maxCells bounds the cells that reloads with other meters can leave behind.
-const maxCells = 32
+const maxCells = 80
 
 func keyOf(m *policy.Meter) int64 { return int64(m.Window/time.Millisecond)<<8 | int64(m.Unit) }
 

@@ -17,16 +17,19 @@ type Reservation struct {
 	ledger *Ledger
 	call   *policy.Call
 	meters []policy.Meter
-	tariff tariff
-	costs  costs
+	// afterExpiry is as in policy.Figures.
+	afterExpiry bool
+	tariff      tariff
+	costs       costs
 
-	// local works on record, which is as it was last read or written. It points into rates and slots.
-	record record
-	local  counterSet
-	rates  []rateCounter
-	slots  slotCounter
-	share  *tenantShare // nil unless the limit has shares
-	leases leases
+	// local works on record, which is as it was last read or written. It points into rates, budgets and slots.
+	record  record
+	local   counterSet
+	rates   []rateCounter
+	budgets []budgetCounter
+	slots   slotCounter
+	share   *tenantShare // nil unless the limit has shares
+	leases  leases
 
 	state reservationState
 	// These are set by Take. inFlight means that the record's notes include the call.
@@ -47,8 +50,9 @@ const (
 
 // Open readies r as a call's reservation on a limit, reusing its memory.
 func (l *Ledger) Open(r *Reservation, limit *policy.Limit, call *policy.Call, d *Demand, a *policy.Accounting) {
-	r.Limit, r.ledger, r.call, r.meters = limit, l, call, limit.MetersFor(call)
-	r.tariff.demand, r.tariff.accounting, r.tariff.price = *d, a, nil
+	figures := limit.FiguresFor(call)
+	r.Limit, r.ledger, r.call, r.meters, r.afterExpiry = limit, l, call, figures.Meters, figures.AfterExpiry
+	r.tariff.demand, r.tariff.accounting, r.tariff.priced = *d, a, false
 	r.costs.learned, r.costs.duration, r.costs.shown = false, 0, Reserve(a, d)
 	r.state, r.inFlight, r.record.wasRead, r.share = idle, false, false, nil
 
@@ -58,12 +62,11 @@ func (l *Ledger) Open(r *Reservation, limit *policy.Limit, call *policy.Call, d 
 	}
 	r.record.id = hash.ID()
 
-	isLeased := l.fleet != nil && !limit.ProxyScope
-	if isLeased && limit.HasBudget() {
-		r.tariff.price = priceOf(&l.config.Prices, call, d)
+	if limit.HasBudget() {
+		r.tariff.price, r.tariff.priced = l.Pricer.forBudget(call, d)
 		r.costs.shown[policy.UnitMoney] = r.tariff.reservedMoney(&r.costs.shown)
 	}
-	r.openCounters(isLeased)
+	r.openCounters(l.fleet != nil && !limit.ProxyScope)
 	if weight := limit.Share(call); weight > 0 {
 		r.share = newTenantShare(r, weight)
 	}
@@ -72,6 +75,7 @@ func (l *Ledger) Open(r *Reservation, limit *policy.Limit, call *policy.Call, d 
 func (r *Reservation) openCounters(isLeased bool) {
 	// The lists are grown first, since the counters point into them.
 	r.local, r.rates = r.local[:0], slices.Grow(r.rates[:0], len(r.meters))
+	r.budgets = r.budgets[:0]
 	r.leases = leases{counters: r.leases.counters[:0], byMeter: r.leases.byMeter[:0]}
 	if isLeased {
 		r.leases.byMeter = slices.Grow(r.leases.byMeter, len(r.meters))
@@ -84,7 +88,11 @@ func (r *Reservation) openCounters(isLeased bool) {
 			r.slots = slotCounter{r.ledger, &r.record, m, m.Amount}
 			r.local = append(r.local, meteredCounter{m, &r.slots})
 			continue
-		case policy.UnitMoney: // only the fleet counts a budget
+		case policy.UnitMoney:
+			if !isLeased {
+				r.budgets = append(slices.Grow(r.budgets, len(r.meters)-i), budgetCounter{owner: r, meter: m})
+				r.local = append(r.local, meteredCounter{m, &r.budgets[len(r.budgets)-1]})
+			}
 		default:
 			r.rates = append(r.rates, rateCounter{record: &r.record, meter: m, rate: rateOf(m, r.Limit.Count, r.tariff.accounting)})
 			rate = &r.rates[len(r.rates)-1]
@@ -132,9 +140,16 @@ func (r *Reservation) QueueID() state.ID { return r.record.id }
 // harder to evict, the tenant counts as active, and the fleet may lease more.
 func (r *Reservation) Look(now time.Duration) gate.Outlook {
 	r.ledger.read(&r.record, now)
+	if (len(r.record.cells) > 0 || r.needsRecordForName()) && r.labelIsStale(&r.record) {
+		r.ledger.change(&r.record, now, func() time.Duration {
+			r.relabel(now)
+			return r.keepUntil(now)
+		})
+	}
 	c := r.choose(now)
 	f := r.checkLocal(&c, now)
 	if f.hopeless() {
+		r.showBudgets(now)
 		return r.outlook(&f, now)
 	}
 	if f.wait > 0 {
@@ -156,7 +171,7 @@ func (r *Reservation) checkLocal(c *choice, now time.Duration) finding {
 		case c.needed[m.Unit] == 0:
 		case m.Amount == 0:
 			return finding{meter: m, cause: causeNothingAllowed}
-		case m.Unit == policy.UnitMoney && r.tariff.price == nil:
+		case m.Unit == policy.UnitMoney && !r.tariff.priced:
 			return finding{meter: m, cause: causeNoPrice}
 		case r.tariff.oversize(m):
 			return finding{meter: m, cause: causeOversize}
@@ -195,6 +210,9 @@ func (r *Reservation) take(force bool, now time.Duration) bool {
 	}
 	var fits bool
 	r.ledger.change(&r.record, now, func() time.Duration {
+		if r.labelIsStale(&r.record) {
+			r.relabel(now)
+		}
 		r.chosen = r.choose(now)
 		f := r.checkLocal(&r.chosen, now)
 		fits = !f.hopeless() && (force || f.wait <= 0)
@@ -204,7 +222,7 @@ func (r *Reservation) take(force bool, now time.Duration) bool {
 		r.admittedAt = now
 		r.local.take(&r.chosen, force, now)
 		r.enterFlight(now)
-		return r.local.fullAt(now)
+		return r.keepUntil(now)
 	})
 	if !fits {
 		return false

@@ -104,7 +104,7 @@ func TestAChargeIsCorrectedUpOrDownUnlessItWasOnlyWitnessed(t *testing.T) {
 		charge := s.r.Charge(&Cost{policy.UnitRequests: 1, policy.UnitTokens: 500})
 		s.r.Settle(&charge.Cost, p.now)
 		s.output = c.output
-		spent := p.openOn(1, p.prepare(small)).r.Recharge(&charge, new(s.usage()), p.Now(), p.Now(), p.now)
+		spent := p.openOn(1, p.prepare(small)).r.Recharge(&charge, new(s.usage()), &Spend{}, p.Now(), p.now)
 		equal(t, name+": the cost", spent[policy.UnitTokens], 100+c.output)
 		equal(t, name, p.left(), c.want)
 	}

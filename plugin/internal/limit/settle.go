@@ -20,8 +20,8 @@ type Unseen struct {
 
 // Cost returns what a call that the provider worked on costs under this limit. For what was not seen it
 // charges a guess, but never more than the limit, since a guess alone must not put a bucket in debt.
-func (r *Reservation) Cost(seen *wire.Usage, unseen Unseen, f *Forecast) Cost {
-	d, cost := &r.tariff.demand, r.tariff.cost(seen)
+func (r *Reservation) Cost(seen *wire.Usage, spend *Spend, unseen Unseen, f *Forecast) Cost {
+	d, cost := &r.tariff.demand, r.tariff.finalCost(seen, spend)
 	if d.allSeen(seen, unseen) {
 		return cost
 	}
@@ -54,6 +54,7 @@ func (r *Reservation) Settle(spent *Cost, now time.Duration) {
 	r.state = idle
 	switch was {
 	case witnessed:
+		r.amendBudgets(spent[policy.UnitMoney], time.Time{}, now)
 		r.leases.counters.settle(&r.chosen, &Cost{policy.UnitMoney: spent[policy.UnitMoney]}, now)
 	case taken:
 		if r.holdsSlot() {
@@ -67,6 +68,7 @@ func (r *Reservation) Settle(spent *Cost, now time.Duration) {
 			})
 		}
 		r.inFlight = false
+		r.showBudgets(now)
 		if r.share != nil {
 			r.share.settle(&r.chosen, spent, now)
 		}
@@ -92,9 +94,10 @@ func (r *Reservation) Charge(cost *Cost) Charge {
 }
 
 // Recharge replaces an earlier charge by the cost of the real usage, which it returns. r must be open on the
-// same record, and not taken. chargedOn and today are wall times, since a budget's period may have ended.
-func (r *Reservation) Recharge(earlier *Charge, u *wire.Usage, chargedOn, today time.Time, now time.Duration) Cost {
-	spent := r.tariff.cost(u)
+// same record, and not taken. chargedOn is a wall time, since a budget's period may have ended.
+func (r *Reservation) Recharge(earlier *Charge, u *wire.Usage, spend *Spend, chargedOn time.Time, now time.Duration) Cost {
+	spent := r.tariff.finalCost(u, spend)
+	r.amendBudgets(spent[policy.UnitMoney]-earlier.Cost[policy.UnitMoney], chargedOn, now)
 	if !earlier.witnessed { // which took nothing from the rates
 		r.ledger.change(&r.record, now, func() time.Duration {
 			for i := range r.rates {
@@ -110,7 +113,7 @@ func (r *Reservation) Recharge(earlier *Charge, u *wire.Usage, chargedOn, today 
 		l := &r.leases.byMeter[i]
 		extra, isBudget := spent[l.meter.Unit]-earlier.Cost[l.meter.Unit], l.meter.Unit == policy.UnitMoney
 		// A rate's lease gets no refund, as it cannot tell whether refill has already returned what was charged.
-		refunds := isBudget && samePeriod(l.meter, chargedOn.UTC(), today.UTC())
+		refunds := isBudget && r.inPresentPeriod(l.meter, chargedOn)
 		if l.meter.Amount > 0 && (isBudget || !earlier.witnessed) && (extra > 0 || extra < 0 && refunds) {
 			l.open(now).Amend(extra, now)
 		}
@@ -118,6 +121,6 @@ func (r *Reservation) Recharge(earlier *Charge, u *wire.Usage, chargedOn, today 
 	return spent
 }
 
-func samePeriod(budget *policy.Meter, a, b time.Time) bool {
-	return a.Year() == b.Year() && a.Month() == b.Month() && (budget.Window == policy.CalendarMonth || a.Day() == b.Day())
+func (r *Reservation) inPresentPeriod(budget *policy.Meter, t time.Time) bool {
+	return policy.PeriodEnd(budget.Window, t).Equal(policy.PeriodEnd(budget.Window, r.call.Now()))
 }

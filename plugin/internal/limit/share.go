@@ -118,6 +118,9 @@ func (s *tenantShare) take(c *choice, force bool, now time.Duration) bool {
 			return isRate && a.needed > 0 && rate.ownWait(a, now) > 0
 		})
 		s.counters.take(c, force, now)
+		if s.owner.ledger.Namer != nil && s.owner.labelIsStale(&s.record) {
+			s.owner.writeLabel(&s.record)
+		}
 		s.record.fraction = float32(s.fraction)
 		return s.counters.fullAt(now)
 	})

@@ -87,6 +87,12 @@ func (c *Census) DropDead(now time.Duration) (dead int64, others bool) {
 	return dead, slices.ContainsFunc(c.record.holders, func(h holder) bool { return h.worker != c.ledger.space.Worker })
 }
 
+// Count returns the sum over the live workers.
+func (c *Census) Count(now time.Duration) int64 {
+	c.ledger.read(&c.record, now)
+	return c.ledger.slotsInUse(&c.record, 0, now)
+}
+
 // Reached reports whether the count has reached a bound.
 func (c *Census) Reached(bound int64, now time.Duration) bool {
 	c.ledger.read(&c.record, now)

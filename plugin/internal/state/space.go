@@ -2,8 +2,8 @@
 // shared data. That data can never be deleted, so the set of keys is bounded
 // and entries expire inside their values.
 //
-// Its users store numbers, keyed hashes and the names of models that a provider has
-// accepted, and no other text of a caller's. It imports nothing of this module.
+// Its users store numbers, keyed hashes and the names of models that a provider has accepted. For
+// the status they also store what names a bucket or an account, and never a credential or a prompt.
 package state
 
 import (

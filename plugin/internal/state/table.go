@@ -4,24 +4,19 @@ import (
 	"encoding/binary"
 	"math"
 	"time"
+
+	"github.com/llmlimit/llmlimit/internal/tablerow"
 )
 
-// A table is a fixed number of rows, each one shared value. A row is a run of
-// entries: an ID, an expiry time, a count of uses, a length, and that many bytes.
 const (
-	expiryAt   = 16
-	usesAt     = 24
-	lengthAt   = 26
-	headerSize = 28
-
 	// wellUsed is the count past which Touch stops writing.
 	wellUsed = 64
 	// fewUses is what one call makes of an entry, at most.
 	fewUses = 4
 )
 
-// Table maps IDs to small values that expire. It is not safe for concurrent
-// use: each worker has its own, over the same shared data.
+// Table maps IDs to small values that expire. It is a fixed number of rows, each one shared value.
+// It is not safe for concurrent use: each worker has its own, over the same shared data.
 type Table struct {
 	// Expendable marks a table whose evictions lose no count, and so are no Event.
 	Expendable bool
@@ -55,27 +50,6 @@ func (s *Space) Table(name string, rows, capacity int) *Table {
 	return &Table{space: s, rows: uint64(rows), ways: ways, mean: mean, key: []byte(s.prefix + name + "/....")}
 }
 
-// entry is one entry of a row, header included.
-type entry []byte
-
-func (e entry) is(id ID) bool {
-	return binary.LittleEndian.Uint64(e) == id[0] && binary.LittleEndian.Uint64(e[8:]) == id[1]
-}
-
-func (e entry) expiry() time.Duration { return time.Duration(binary.LittleEndian.Uint64(e[expiryAt:])) }
-func (e entry) uses() uint16          { return binary.LittleEndian.Uint16(e[usesAt:]) }
-
-// first returns the entry with which row starts, or nil.
-func first(row []byte) entry {
-	if len(row) < headerSize {
-		return nil
-	}
-	if size := headerSize + int(binary.LittleEndian.Uint16(row[lengthAt:])); size <= len(row) {
-		return row[:size]
-	}
-	return nil
-}
-
 // keyOf returns a row's key, which is valid until the next call.
 func (t *Table) keyOf(index uint64) []byte {
 	binary.LittleEndian.PutUint32(t.key[len(t.key)-4:], uint32(index))
@@ -91,10 +65,10 @@ func (t *Table) fetch(id ID, now time.Duration) {
 	t.row, t.version = append(t.row[:0], row...), version
 }
 
-func (t *Table) find(id ID, now time.Duration) entry {
+func (t *Table) find(id ID, now time.Duration) tablerow.Entry {
 	row := t.row
-	for e := first(row); e != nil; e = first(row) {
-		if e.is(id) && e.expiry() > now {
+	for e := tablerow.First(row); e != nil; e = tablerow.First(row) {
+		if e.Is(id) && e.Expiry() > now {
 			return e
 		}
 		row = row[len(e):]
@@ -106,7 +80,7 @@ func (t *Table) find(id ID, now time.Duration) entry {
 func (t *Table) Read(id ID, now time.Duration) []byte {
 	t.fetch(id, now)
 	if e := t.find(id, now); e != nil {
-		return e[headerSize:]
+		return e.Value()
 	}
 	return nil
 }
@@ -115,10 +89,10 @@ func (t *Table) Read(id ID, now time.Duration) []byte {
 func (t *Table) Scan(index uint64, now time.Duration, visit func(id ID, value []byte)) {
 	t.fetch(ID{index}, now)
 	row := t.row
-	for e := first(row); e != nil; e = first(row) {
+	for e := tablerow.First(row); e != nil; e = tablerow.First(row) {
 		row = row[len(e):]
-		if e.expiry() > now {
-			visit(ID{binary.LittleEndian.Uint64(e), binary.LittleEndian.Uint64(e[8:])}, e[headerSize:])
+		if e.Expiry() > now {
+			visit(e.ID(), e.Value())
 		}
 	}
 }
@@ -146,19 +120,14 @@ func (t *Table) Rewrite(id ID, now time.Duration, change func(old []byte, expiry
 		var expiry time.Duration
 		var uses uint16
 		if e := t.find(id, now); e != nil {
-			old, expiry, uses = e[headerSize:], e.expiry(), e.uses()
+			old, expiry, uses = e.Value(), e.Expiry(), e.Uses()
 		}
 		value, until := change(old, expiry)
 		if value == nil {
 			return !reused // only a write can prove an earlier reading current
 		}
 		evicted := t.keepOthers(id, old == nil, now)
-		t.next = binary.LittleEndian.AppendUint64(t.next, id[0])
-		t.next = binary.LittleEndian.AppendUint64(t.next, id[1])
-		t.next = binary.LittleEndian.AppendUint64(t.next, uint64(until))
-		t.next = binary.LittleEndian.AppendUint16(t.next, min(uses, math.MaxUint16-1)+1)
-		t.next = binary.LittleEndian.AppendUint16(t.next, uint16(len(value)))
-		t.next = append(t.next, value...)
+		t.next = tablerow.Append(t.next, id, until, min(uses, math.MaxUint16-1)+1, value)
 		swapped := t.space.store.Swap(t.keyOf(t.index), t.next, t.version)
 		if swapped && evicted && !t.Expendable {
 			t.space.notify(Evicted)
@@ -169,7 +138,7 @@ func (t *Table) Rewrite(id ID, now time.Duration, change func(old []byte, expiry
 
 // Touch counts a use of an entry that stays as it is, such as a refused call's.
 func (t *Table) Touch(id ID, now time.Duration) {
-	if t.Read(id, now) != nil && t.find(id, now).uses() < wellUsed {
+	if t.Read(id, now) != nil && t.find(id, now).Uses() < wellUsed {
 		t.Update(id, now, func(old []byte) ([]byte, time.Duration) { return old, 0 })
 	}
 }
@@ -181,19 +150,19 @@ func (t *Table) keepOthers(id ID, isNew bool, now time.Duration) (evicted bool) 
 	t.next = t.next[:0]
 	count, least, start, end := 0, math.Inf(1), 0, 0
 	row := t.row
-	for e := first(row); e != nil; e = first(row) {
+	for e := tablerow.First(row); e != nil; e = tablerow.First(row) {
 		row = row[len(e):]
-		if e.is(id) || e.expiry() <= now {
+		if e.Is(id) || e.Expiry() <= now {
 			continue
 		}
-		uses := float64(e.uses())
-		if worth := uses * uses * float64(e.expiry()-now); worth < least {
+		uses := float64(e.Uses())
+		if worth := uses * uses * float64(e.Expiry()-now); worth < least {
 			least, start, end = worth, len(t.next), len(t.next)+len(e)
 		}
 		t.next = append(t.next, e...)
 		count++
 	}
-	if count < t.ways && (!isNew || float64(count) <= t.mean || entry(t.next[start:end]).uses() > fewUses || !t.overfull(now)) {
+	if count < t.ways && (!isNew || float64(count) <= t.mean || tablerow.Entry(t.next[start:end]).Uses() > fewUses || !t.overfull(now)) {
 		return false
 	}
 	t.next = append(t.next[:start], t.next[end:]...)
@@ -208,9 +177,9 @@ func (t *Table) overfull(now time.Duration) bool {
 	t.sampled = (t.sampled + 1) % t.rows
 	row, _, _ := t.space.store.Get(t.keyOf(t.sampled))
 	live := 0.0
-	for e := first(row); e != nil; e = first(row) {
+	for e := tablerow.First(row); e != nil; e = tablerow.First(row) {
 		row = row[len(e):]
-		if e.expiry() > now {
+		if e.Expiry() > now {
 			live++
 		}
 	}

@@ -4,9 +4,7 @@ package telemetry
 
 import (
 	"strings"
-	"time"
 
-	"github.com/llmlimit/llmlimit/internal/wire"
 	"github.com/llmlimit/llmlimit/plugin/internal/abi"
 	"github.com/llmlimit/llmlimit/plugin/internal/state"
 	"github.com/llmlimit/llmlimit/policy"
@@ -16,30 +14,26 @@ const (
 	// The host never frees a metric, so each family has a bound on its label
 	// values. Past it, the value that callers choose becomes "other".
 	maxModels, maxTenants, maxNamed = 100, 500, 2000
+	maxAccounts, maxSpendSeries     = 200, 2000
 	other                           = "other"
 )
 
 type callSeries struct {
-	calls        [len(outcomeNames)]metric
-	tokens       [len(tokenKinds)]metric
-	headroom     [wire.NumMeters]metric
-	lastHeadroom [wire.NumMeters]struct {
-		percent int64
-		until   time.Duration
-	}
+	calls    [len(outcomeNames)]metric
+	tokens   tokenSeries
+	headroom headroomSeries
+	labels   []string
+	accounts map[string]*headroomSeries
 }
 
 // newCallSeries names the series of the calls that share some labels. Their families start with prefix.
 func newCallSeries(prefix string, labels ...string) *callSeries {
-	series := &callSeries{}
+	series := &callSeries{
+		tokens: newTokenSeries(prefix+"tokens_total", labels...), headroom: newHeadroomSeries(prefix+"headroom_percent", labels...),
+		labels: labels, accounts: map[string]*headroomSeries{},
+	}
 	for i, name := range outcomeNames {
 		series.calls[i] = newMetric(abi.Counter, prefix+"calls_total", append(labels, "outcome", name)...)
-	}
-	for i, kind := range tokenKinds {
-		series.tokens[i] = newMetric(abi.Counter, prefix+"tokens_total", append(labels, "kind", kind)...)
-	}
-	for meter := range wire.NumMeters {
-		series.headroom[meter] = newMetric(abi.Gauge, prefix+"headroom_percent", append(labels, "meter", meter.String())...)
 	}
 	return series
 }
@@ -62,6 +56,9 @@ type Metrics struct {
 	// announcers is how many plugins stand behind each series of llmlimit_info.
 	announcers map[*metric]int
 	budgets    map[seriesKey]*budgetSeries
+	tenants    map[string]*tenantSeries
+	// These count the series that the models and the tenants have.
+	accounts, spendSeries int
 }
 
 // New returns the metrics of a VM.
@@ -78,6 +75,7 @@ func New(host abi.Host) *Metrics {
 		upstreams:    map[string]*upstreamSeries{},
 		named:        map[seriesKey]*metric{},
 		budgets:      map[seriesKey]*budgetSeries{},
+		tenants:      map[string]*tenantSeries{},
 		announcers:   map[*metric]int{},
 	}
 }
@@ -110,8 +108,9 @@ func (m *Metrics) model(provider, model string, served bool) *callSeries {
 	if model != other && (!served || len(m.models) >= maxModels) {
 		return m.model(provider, other, true)
 	}
+	provider, model = strings.Clone(provider), strings.Clone(model)
 	series := newCallSeries("", "provider", provider, "model", model)
-	m.models[[2]string{strings.Clone(provider), strings.Clone(model)}] = series
+	m.models[[2]string{provider, model}] = series
 	return series
 }
 

@@ -4,7 +4,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/llmlimit/llmlimit/internal/wire"
 	"github.com/llmlimit/llmlimit/plugin/internal/abi"
 	"github.com/llmlimit/llmlimit/plugin/internal/fleet"
 	"github.com/llmlimit/llmlimit/plugin/internal/limit"
@@ -29,12 +28,9 @@ func (m *Metrics) WouldRefuse(call *policy.Call, class policy.Class, reason stri
 	m.Refusal(call, class, "shadow", reason)
 }
 
-// ResultFetched implements admission.Observer.
-func (m *Metrics) ResultFetched(call *policy.Call, d *limit.Demand, before, after *wire.Usage) {
-	series, counted := m.model(call.ProviderName(), call.Model, true), tokensByKind(d, before)
-	for kind, count := range tokensByKind(d, after) {
-		m.add(&series.tokens[kind], count-counted[kind])
-	}
+// IsModel implements limit.Namer.
+func (m *Metrics) IsModel(call *policy.Call) bool {
+	return m.models[[2]string{call.ProviderName(), call.Model}] != nil
 }
 
 // Waiting implements admission.Observer.
@@ -50,7 +46,7 @@ func (m *Metrics) BudgetReporter(call *policy.Call, r *limit.Reservation, budget
 	for i, selector := range r.Limit.Per {
 		value := r.Selected(selector)
 		if selector.Kind == policy.SelectModel {
-			mayBeMadeUp = r.Price().Model != value && m.models[[2]string{call.ProviderName(), value}] == nil
+			mayBeMadeUp = r.PricedAs() != value && !m.IsModel(call)
 		}
 		if i > 0 {
 			value = owner + "/" + value

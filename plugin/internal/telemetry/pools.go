@@ -31,13 +31,13 @@ func (m *Metrics) reportUpstream(r *Result) {
 	series := m.upstreams[r.Call.Upstream.Name]
 	m.add(&series.calls[r.Outcome], 1)
 	if r.Served && r.Demand.Spends {
-		for kind, count := range tokensByKind(r.Demand, r.Usage) {
-			m.add(&series.tokens[kind], count)
-		}
+		m.addTokens(&series.tokens, &r.Use.Tokens)
 	}
 	if r.FailedOver {
 		m.add(&series.failovers, 1)
 	}
-	m.recordHeadroom(series.callSeries, r)
+	if r.Limits != nil {
+		m.recordHeadroom(&series.headroom, r)
+	}
 	m.logField("llmlimit_upstream", r.Call.Upstream.Name)
 }

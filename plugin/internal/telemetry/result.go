@@ -35,7 +35,9 @@ type Result struct {
 	Outcome Outcome
 	// Served means that the provider has answered with content.
 	Served bool
-	Usage  *wire.Usage
+	Use    *limit.Use
+	// HasPrices means that the configuration has a price list.
+	HasPrices bool
 	// Limits is what the provider's headers said, or nil if none came.
 	Limits *wire.Limits
 	// AnsweredAt is when they did.
@@ -56,47 +58,72 @@ func (m *Metrics) Count(r *Result) {
 	series := m.model(provider, r.Call.Model, r.Served)
 	m.add(&series.calls[r.Outcome], 1)
 	switch {
+	case r.Use.Fetched:
+		m.addTokens(&m.model(r.Use.Call.ProviderName(), r.Use.Call.Model, true).tokens, &r.Use.Tokens)
 	case !r.Served:
 	case d.Spends:
-		for kind, count := range tokensByKind(d, r.Usage) {
-			m.add(&series.tokens[kind], count)
-		}
+		m.addTokens(&series.tokens, &r.Use.Tokens)
 	case d.StartsJob || d.Endpoint == "" && strings.EqualFold(r.Call.Headers.Get(":method"), "POST"):
 		m.Uncounted(provider, d.Endpoint)
 	}
-	m.recordHeadroom(series, r)
+	if r.Use.Call != nil {
+		m.book(r.Use, r.HasPrices)
+	}
+	if r.Limits != nil {
+		m.recordHeadroom(&series.headroom, r)
+		m.recordAccountHeadroom(series, r)
+	}
 	if r.Call.Upstream != nil {
 		m.reportUpstream(r)
 	}
 	m.add(&m.retriesSaved, int64(r.RetriesSaved))
 }
 
-// recordHeadroom saves a busy worker the host calls for a figure that it has only just recorded.
-func (m *Metrics) recordHeadroom(series *callSeries, r *Result) {
-	if r.Limits == nil {
+// headroomSeries has a gauge for each of a provider's meters.
+type headroomSeries [wire.NumMeters]struct {
+	gauge metric
+	// percent was recorded last, and is not recorded again before until.
+	percent int64
+	until   time.Duration
+}
+
+func newHeadroomSeries(family string, labels ...string) (series headroomSeries) {
+	for meter := range wire.NumMeters {
+		series[meter].gauge = newMetric(abi.Gauge, family, append(labels, "meter", meter.String())...)
+	}
+	return series
+}
+
+// recordAccountHeadroom names an account by its upstream in a pool, or else by its key. Only one that has been served earns a series.
+func (m *Metrics) recordAccountHeadroom(model *callSeries, r *Result) {
+	if r.Limits[wire.MeterRequests].Limit <= 0 && r.Limits[wire.MeterTokens].Limit <= 0 && r.Limits[wire.MeterInputTokens].Limit <= 0 {
 		return
 	}
+	account := r.Call.AccountName()
+	series := model.accounts[account]
+	if series == nil && r.Served && m.accounts < maxAccounts {
+		series = new(newHeadroomSeries("account_headroom_percent", append([]string{"account", account}, model.labels...)...))
+		model.accounts[account] = series
+		m.accounts++
+	}
+	if series != nil {
+		m.recordHeadroom(series, r)
+	}
+}
+
+// recordHeadroom saves a busy worker the host calls for a figure that it has only just recorded.
+func (m *Metrics) recordHeadroom(series *headroomSeries, r *Result) {
 	for meter := range wire.NumMeters {
-		l, last := &r.Limits[meter], &series.lastHeadroom[meter]
+		l, last := &r.Limits[meter], &series[meter]
 		if l.Limit <= 0 || l.Remaining < 0 {
 			continue
 		}
 		percent := int64(100 * min(1, float64(l.Remaining)/float64(l.Limit)))
 		if percent != last.percent || r.AnsweredAt >= last.until {
 			last.percent, last.until = percent, r.AnsweredAt+100*time.Millisecond
-			m.record(&series.headroom[meter], percent)
+			m.record(&last.gauge, percent)
 		}
 	}
-}
-
-var tokenKinds = [...]string{"input", "cache_read", "cache_write", "output", "reasoning"}
-
-func tokensByKind(d *limit.Demand, u *wire.Usage) [len(tokenKinds)]int64 {
-	input := u.Input
-	if !u.HasInput {
-		input = d.InputTokens
-	}
-	return [...]int64{input, u.CacheRead, u.CacheWrite, u.Output, u.Reasoning}
 }
 
 // Uncounted counts a POST that the provider accepted and may bill, and of which no tokens are known.

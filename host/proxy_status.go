@@ -1,0 +1,46 @@
+package host
+
+import (
+	"net/http"
+	"net/netip"
+	"slices"
+
+	report "github.com/llmlimit/llmlimit/internal/status"
+)
+
+// StatusPath is where the filter answers with its status.
+const StatusPath = report.Path
+
+// ServeStatus answers a GET of StatusPath, whoever asks.
+func (p *Proxy) ServeStatus(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path != StatusPath {
+		http.NotFound(w, r)
+		return
+	}
+	p.relay(w, r, Properties{report.OperatorProperty: true})
+}
+
+// serveOwnPath reports whether it has answered a request for the metrics or the status. Both name each tenant's spend.
+func (p *Proxy) serveOwnPath(w http.ResponseWriter, r *http.Request) (answered bool) {
+	switch asksMetrics := r.URL.Path == p.metricsPath; {
+	case p.metricsPath == "" || r.Method != http.MethodGet:
+		return false
+	case asksMetrics && isLocal(r):
+		p.ServeMetrics(w, r)
+	case asksMetrics:
+		http.Error(w, "llmlimit shows its metrics only to its own machine, unless --metrics gives them an address.", http.StatusNotFound)
+	case r.URL.Path == StatusPath && isLocal(r):
+		p.ServeStatus(w, r)
+	default: // the filter lets in those whom the configuration lists
+		return false
+	}
+	return true
+}
+
+// forwardingHeaders show that a proxy on this machine has passed on someone else's request.
+var forwardingHeaders = []string{"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip"}
+
+func isLocal(r *http.Request) bool {
+	from, err := netip.ParseAddrPort(r.RemoteAddr)
+	return err == nil && from.Addr().IsLoopback() && !slices.ContainsFunc(forwardingHeaders, func(name string) bool { return r.Header[name] != nil })
+}
