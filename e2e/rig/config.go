@@ -107,6 +107,8 @@ type Listener struct {
 	RetryOn string
 	// Upgrades lets WebSockets through.
 	Upgrades bool
+	// AccessLog is as in Setup.
+	AccessLog Object
 	// Pooled names the upstreams of pools. Each has a route, to the cluster Name-UPSTREAM.
 	Pooled []string
 }
@@ -144,6 +146,9 @@ func (l Listener) Object() Object {
 	}
 	if l.Upgrades {
 		manager["upgrade_configs"] = []Object{{"upgrade_type": "websocket"}}
+	}
+	if l.AccessLog != nil {
+		manager["access_log"] = []Object{{"name": "file", "typed_config": Typed("access_loggers.file.v3.FileAccessLog", l.AccessLog)}}
 	}
 	if l.BufferLimit > 0 {
 		const smallestWindow = 65535 // which is HTTP/2's buffer limit

@@ -52,7 +52,7 @@ func (b Binary) Start(dir string, bootstrap Object, workers int) (*Envoy, error)
 		return nil, err
 	}
 	cmd := exec.Command(b.Path, "-c", config, "--concurrency", strconv.Itoa(workers), "--admin-address-path", adminFile,
-		"--disable-hot-restart", "--drain-time-s", "1", "--log-level", "warn")
+		"--disable-hot-restart", "--drain-time-s", "1", "--log-level", "warn", "--file-flush-interval-msec", "200")
 	cmd.Dir, cmd.Env = Path(), withVendorKeys()
 	process, err := Run(cmd, dir)
 	if err != nil {

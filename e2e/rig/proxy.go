@@ -69,6 +69,8 @@ type Setup struct {
 	UpstreamHTTP2 bool
 	Reloadable    bool
 	Upgrades      bool // lets WebSockets through
+	// AccessLog is the members of a FileAccessLog.
+	AccessLog Object
 	// Group names an Envoy that only proxies of that group share, for a test that measures or changes the process.
 	Group string
 }
@@ -157,7 +159,7 @@ func (p *Proxy) startEnvoy(s Setup, config Object, upstream int) (string, error)
 		return "", err
 	}
 	p.Process, p.envoy = e.Process, e
-	listener := Listener{Name: p.Name, Filters: s.Install.Filters(p.Name, config), BufferLimit: s.BufferLimit, RetryOn: s.RetryOn, Upgrades: s.Upgrades}
+	listener := Listener{Name: p.Name, Filters: s.Install.Filters(p.Name, config), BufferLimit: s.BufferLimit, RetryOn: s.RetryOn, Upgrades: s.Upgrades, AccessLog: s.AccessLog}
 	if s.Reloadable {
 		if listener.Filters, err = e.publishFilters(p.Name, listener.Filters); err != nil {
 			return "", err
