@@ -1,6 +1,9 @@
 package policy
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // manyLimits is the length above which a list is worth narrowing by caller.
 const manyLimits = 8
@@ -26,11 +29,28 @@ func (a *Admission) size() int {
 var climbing = Admission{Deny: `The path has a ".." segment, which servers resolve in different ways. Send it resolved.`}
 
 // Admit says which limits apply to the call, and how it is counted. Its answer
-// can change when the filter sets the call's model.
+// can change when the filter describes the call's body.
 func (c *Call) Admit() *Admission {
 	if c.Target.Climbs {
 		return &climbing
 	}
+	a := c.admitAsDescribed()
+	switch {
+	case c.options.partial && a.ReadsOptions && a.Deny != "":
+		return a.withDenial("") // the rest of the body may bring what the rule asks for
+	case c.routedEarly && !c.options.partial:
+		return a.withDenial(cmp.Or(a.Deny, c.checkRouting()))
+	}
+	return a
+}
+
+func (a *Admission) withDenial(denial string) *Admission {
+	amended := *a
+	amended.Deny = denial
+	return &amended
+}
+
+func (c *Call) admitAsDescribed() *Admission {
 	a := c.engine.admit.decide(c)
 	if long := c.longModel(c.engine.namesLongModels); long != "" {
 		a = c.withLongModel(a, long)

@@ -22,6 +22,10 @@ type Call struct {
 
 	// writtenModel is the body's spelling of Model, if that is longer.
 	writtenModel string
+	options      options
+	// routedEarly means that Describe has followed Via. namedProvider is the provider from before that.
+	routedEarly   bool
+	namedProvider *Provider
 
 	engine   *Engine
 	provider *Provider

@@ -66,8 +66,9 @@ type Admission struct {
 	Deny string
 	// Upstreams, unless it is nil, has the names of the only upstreams that a pool may choose, in lower case.
 	Upstreams []string
-	// ReadsBody reports that the answer depended on the model or the stream flag.
-	ReadsBody bool
+	// ReadsBody reports that the answer depended on the body. ReadsOptions reports that it
+	// depended on max_tokens, input_tokens or service_tier, which only the whole body settles.
+	ReadsBody, ReadsOptions bool
 }
 
 // Count names a way to count tokens.

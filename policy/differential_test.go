@@ -162,7 +162,7 @@ func (o *oracle) check(e *Engine, x exchange) {
 	admissions := []Admission{*c.Admit(), decodeAdmission(o.ask(c, StageAdmit, nil)).Admission}
 	for i := range admissions {
 		a := &admissions[i]
-		a.ReadsBody, a.Limits = false, slices.DeleteFunc(append([]*Limit{}, a.Limits...), func(l *Limit) bool { return !l.Applies(c) })
+		a.ReadsBody, a.ReadsOptions, a.Limits = false, false, slices.DeleteFunc(append([]*Limit{}, a.Limits...), func(l *Limit) bool { return !l.Applies(c) })
 	}
 	if c.Doubtful && admissions[0].Deny == UnreadableModel && admissions[1].Deny == "" { // which is not Rego's decision
 		admissions[0].Deny = ""

@@ -102,6 +102,10 @@ func requestTree() *field {
 		"model":          bodyField(func(c *Call) observation { return observeText(c.Model) }),
 		"model_doubtful": bodyField(func(c *Call) observation { return observeBool(c.Doubtful) }),
 		"stream":         bodyField(func(c *Call) observation { return observeBool(c.Stream) }),
+		"max_tokens":     bodyField((*Call).observeMaxTokens),
+		"input_tokens":   bodyField((*Call).observeInputTokens),
+		"service_tier":   bodyField((*Call).observeServiceTier),
+		"body_doubtful":  bodyField(func(c *Call) observation { return observeBool(c.options.doubtful) }),
 	}}
 }
 

@@ -189,7 +189,7 @@ func (c *Call) Via(u *Upstream) Call {
 		}})
 		e.upstreamProviders[key] = provider
 	}
-	routed.Upstream, routed.provider = u, cmp.Or(provider, &unknownProvider)
+	routed.Upstream, routed.provider, routed.namedProvider = u, cmp.Or(provider, &unknownProvider), c.provider
 	return routed
 }
 

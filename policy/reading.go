@@ -179,6 +179,7 @@ func (c *Call) Describe(r *wire.Request) {
 	}
 	model = strings.ToLower(model)
 	c.Model, c.writtenModel, c.Stream = c.bareModel(model), "", c.Target.Stream || r.Stream
+	c.options, c.routedEarly = optionsOf(r, &c.Target), c.Upstream != nil
 	if len(c.Model) < len(model) {
 		c.writtenModel = model
 	}

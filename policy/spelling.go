@@ -66,7 +66,7 @@ func (c *Call) withLongModel(bare *admission, long string) *admission {
 		return both
 	}
 	both = e.newAdmission(bare.Admission)
-	both.Limits = slices.Clone(bare.Limits)
+	both.Limits, both.ReadsOptions = slices.Clone(bare.Limits), bare.ReadsOptions || other.ReadsOptions
 	for _, l := range other.Limits {
 		if !slices.ContainsFunc(bare.Limits, func(known *Limit) bool { return known.Name == l.Name }) {
 			both.Limits = append(both.Limits, l)

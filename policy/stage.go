@@ -88,7 +88,11 @@ func (s *stage[D]) evaluate(c *Call) *outcome[D] {
 		result, size, deciding = s.fallBack(err)
 	}
 	if s.id == StageAdmit {
-		s.refuseDoubtfulModel(&result, deciding)
+		s.refuseInDoubt(&result, deciding, &modelDoubt)
+		s.refuseInDoubt(&result, deciding, &optionsDoubt)
+		if a, ok := any(result.decision).(*admission); ok && a != nil {
+			a.ReadsOptions = s.hasRead(optionsDoubt.members)
+		}
 	}
 	const warm, oneIn = 256, 13
 	s.misses++

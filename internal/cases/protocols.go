@@ -99,6 +99,9 @@ func (r *request) turn() string {
 		options["instructions"] = prompt
 		return jsonText(map[string]any{"type": "response.create", "response": options})
 	}
+	if r.serviceTier != "" {
+		options["service_tier"] = r.serviceTier
+	}
 	options["type"], options["model"], options["input"] = "response.create", cmp.Or(r.model, defaultModel), prompt
 	return jsonText(options)
 }

@@ -37,7 +37,7 @@ type request struct {
 	// Without a body, one is made from the fields after it.
 	body                   string
 	hasBody                bool
-	model                  string
+	model, serviceTier     string
 	inputTokens, maxTokens int
 	stream                 bool
 }
@@ -47,7 +47,7 @@ const defaultTokens, defaultModel = 10, "test-model"
 var (
 	defaultRequest = request{url: "https://api.openai.com/v1/chat/completions", inputTokens: defaultTokens}
 
-	bodyKeys    = []string{"model", "input_tokens", "max_tokens", "stream"}
+	bodyKeys    = []string{"model", "input_tokens", "max_tokens", "service_tier", "stream"}
 	requestKeys = slices.Concat(bodyKeys, []string{
 		"url", "method", "headers", "key", "claims", "route", "principal", "sdk", "attempt", "retries", "timeout", "body", "turns",
 	})
@@ -98,6 +98,7 @@ func (r *request) readBody(f map[string]node) {
 		}
 	}
 	setText(&r.model, f["model"])
+	setText(&r.serviceTier, f["service_tier"])
 	setCount(&r.inputTokens, f["input_tokens"], 0, maxTokens)
 	setCount(&r.maxTokens, f["max_tokens"], 1, maxTokens)
 	setSwitch(&r.stream, f["stream"])
@@ -121,6 +122,8 @@ func (r *request) check(n node) {
 		n.Fail("turns is for a WebSocket, whose URL starts with wss://")
 	case r.hasBody && r.isGRPC():
 		n.Fail("a gRPC request is made from model, input_tokens and max_tokens, and takes no body")
+	case r.serviceTier != "" && r.isGRPC():
+		n.Fail("a gRPC request is made from model, input_tokens and max_tokens, and takes no service_tier")
 	case r.attempt > 0 && !r.sdk.CountsTries():
 		n.Fail("attempt needs an sdk that counts its tries, such as openai-python")
 	}
@@ -192,6 +195,9 @@ func (r *request) makeBody() string {
 	}
 	if r.maxTokens > 0 {
 		body["max_tokens"] = r.maxTokens
+	}
+	if r.serviceTier != "" {
+		body["service_tier"] = r.serviceTier
 	}
 	if r.stream {
 		body["stream"] = true

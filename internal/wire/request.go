@@ -15,7 +15,11 @@ type Request struct {
 	// Doubtful means that the body is unreadable, or names several different
 	// models, so that the strictest limits apply.
 	Doubtful bool
-	Stream   bool
+	// OptionsDoubtful means that the body is doubtful, or names several different service tiers.
+	OptionsDoubtful bool
+	// Partial means that more of the body is to come. It is the caller's to set.
+	Partial bool
+	Stream  bool
 	// ForAgent means that the body is for a stored agent or conversation, which brings its own model.
 	ForAgent bool
 	// Continues means that the provider adds a stored conversation to the prompt.
@@ -31,6 +35,8 @@ type Request struct {
 	// OnlyCancels means that the body is events for a session, all of which stop its work.
 	OnlyCancels bool
 	Reasoning   Reasoning
+	// Unbounded means that a limit on the output is negative or no number, which some servers take for none.
+	Unbounded bool
 	// MaxTokens is the largest limit on the output, in any spelling, or 0.
 	MaxTokens int64
 	// Choices is how many answers or images are asked for, at least 1.
@@ -52,6 +58,9 @@ const (
 	ReasoningOff
 	ReasoningOn
 )
+
+// MaxCount is the most tokens that a body can claim.
+const MaxCount = maxCount
 
 // Caps on what a body can claim. Their product fits an int64 with room to spare.
 const (
@@ -108,7 +117,7 @@ var (
 		"model_id":            value(tagJobModel),
 		"stream":              value(tagStream),
 		"speed":               value(tagSpeed),
-		"service_tier":        value(tagServiceTier),
+		"service_tier":        value(tagServiceTier).with(members{"type": value(tagServiceTier)}), // Bedrock's is an object
 		"pages":               value(tagPage),
 		"background deferred": value(tagBackground),
 
@@ -148,6 +157,7 @@ type RequestSkimmer struct {
 	form     *formReader
 	proto    *protoReader
 	hasModel bool
+	hasTier  bool
 	// startsWork means that one of a session's events does more than cancel.
 	startsWork bool
 	// labelledJSON is the header's word, and opening the first byte that is not blank.
@@ -191,6 +201,7 @@ func (s *RequestSkimmer) Complete() bool {
 func (s *RequestSkimmer) SoFar() Request {
 	r := s.request
 	r.Doubtful, r.Bytes, r.Choices = false, s.body.bytes, max(r.Choices, 1)
+	r.OptionsDoubtful = false
 	r.ForAgent = r.ForAgent || s.json.features.has(hasAgent|hasInput)
 	r.Continues = s.json.features.has(hasHistory)
 	// Compressed text makes about a token a byte.
@@ -220,6 +231,7 @@ func (s *RequestSkimmer) Finish() Request {
 	default:
 		r.Doubtful = r.Bytes > 0
 	}
+	r.OptionsDoubtful = r.Doubtful || s.request.OptionsDoubtful
 	return r
 }
 
@@ -351,9 +363,9 @@ func (s *RequestSkimmer) value(t tag, text []byte, quoted bool) {
 	case tagSpeed:
 		r.Speed = intern(truncate(unsafeString(text), maxModel))
 	case tagServiceTier:
-		r.ServiceTier = intern(truncate(unsafeString(text), maxModel))
+		s.setTier(intern(truncate(unsafeString(text), maxModel)))
 	case tagXAITier:
-		r.ServiceTier = xaiTiers[string(text)]
+		s.setTier(xaiTiers[string(text)])
 	case tagProtoMedia:
 		s.json.text.addTokens(mediaTokens)
 	case tagResultID:
@@ -368,12 +380,20 @@ func (s *RequestSkimmer) value(t tag, text []byte, quoted bool) {
 		s.startsWork = s.startsWork || string(text) != "user.interrupt" && !bytes.HasSuffix(text, []byte("session.input.cancel"))
 		r.OnlyCancels = !s.startsWork
 	case tagMaxTokens:
-		r.MaxTokens = max(r.MaxTokens, parseCount(text))
+		count := parseCount(text)
+		r.MaxTokens = max(r.MaxTokens, count)
+		r.Unbounded = r.Unbounded || count < 0 && len(text) > 0 || len(text) >= maxValue
 	case tagChoices:
 		r.Choices = min(max(r.Choices, parseCount(text)), maxChoices)
 	case tagPage:
 		r.Pages = min(r.Pages+pageCount(text), maxCount)
 	}
+}
+
+func (s *RequestSkimmer) setTier(tier string) {
+	r := &s.request
+	r.OptionsDoubtful = r.OptionsDoubtful || s.hasTier && tier != r.ServiceTier
+	r.ServiceTier, s.hasTier = tier, true
 }
 
 var xaiTiers = map[string]string{"1": "default", "2": "priority"}

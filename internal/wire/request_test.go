@@ -52,6 +52,13 @@ func TestRequestFacts(t *testing.T) {
 		"agent":         {`{"agent_id":"a"}`, Request{ForAgent: true}},
 		"agent's text":  {`{"inputs":"a \"word\""}`, Request{ForAgent: true}},
 		"agent's turns": {`{"inputs":[{"model":"x"}]}`, Request{ForAgent: true}},
+		"no limit":      {`{"max_tokens":5,"options":{"num_predict":-1}}`, Request{MaxTokens: 5, Unbounded: true}},
+		"odd limit":     {`{"max_tokens":"lots"}`, Request{Unbounded: true}},
+		"long limit":    {`{"max_tokens":"` + strings.Repeat("0", 2000) + `9"}`, Request{Unbounded: true}},
+		"nulls":         {`{"max_tokens":null,"service_tier":null}`, Request{}},
+		"tier":          {`{"service_tier":"flex","service_tier":"flex"}`, Request{ServiceTier: "flex"}},
+		"converse tier": {`{"serviceTier":{"type":"priority"}}`, Request{ServiceTier: "priority"}},
+		"two tiers":     {`{"service_tier":"priority","serviceTier":"flex"}`, Request{ServiceTier: "flex", OptionsDoubtful: true}},
 		"ocr ranges":    {`{"pages":"0,2-4"}`, Request{Pages: 4}},
 
 		"decoys": {`{"model":"real","metadata":{"model":"a","max_tokens":9,"stream":true},"tools":[{"parameters":{"model":"b","n":4}}],` +
@@ -68,7 +75,7 @@ func TestRequestFacts(t *testing.T) {
 		"model a number": {`{"model":4}`, Request{Model: "4", Doubtful: true}},
 		"model too long": {`{"model":"` + strings.Repeat("é", 900) + `"}`, Request{Model: strings.Repeat("é", 128), Doubtful: true}},
 
-		"negative":   {`{"max_tokens":-5,"n":-1}`, Request{}},
+		"negative":   {`{"max_tokens":-5,"n":-1}`, Request{Unbounded: true}},
 		"null":       {`{"model":null,"max_tokens":null,"n":null,"stream":null}`, Request{}},
 		"huge":       {`{"max_tokens":1e999,"n":99999999999999999999999}`, Request{MaxTokens: maxCount, Choices: maxChoices}},
 		"fractional": {`{"max_tokens":1.5e2,"n":1.2,"temperature":NaN}`, Request{MaxTokens: 150, Choices: 2}},
@@ -84,6 +91,7 @@ func TestRequestFacts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			got := skimEveryWay(t, jsonHeaders, []byte(c.body))
 			c.want.InputTokens, c.want.Bytes, c.want.Choices = got.InputTokens, int64(len(c.body)), max(c.want.Choices, 1)
+			c.want.OptionsDoubtful = c.want.OptionsDoubtful || c.want.Doubtful
 			if got != c.want {
 				t.Errorf("got  %+v\nwant %+v", got, c.want)
 			}
@@ -248,7 +256,7 @@ func TestForms(t *testing.T) {
 		"recording": {[]string{"file", wave(100, 250, 250), "model", "whisper-1", "stream", "true"}, Request{Model: "whisper-1", Stream: true, AudioSeconds: 3, InputTokens: mediaTokens}},
 		"streamed":  {[]string{"file", wave(100, 400, 0xffffffff)}, Request{AudioSeconds: 4, InputTokens: mediaTokens}},
 		"image":     {[]string{"file", "\x89PNG", "prompt", "add a red hat", "n", "3", "model", `a\n`}, Request{Model: `a\n`, Choices: 3, InputTokens: mediaTokens + 5}},
-		"repeated":  {[]string{"model", "a", "model", "b"}, Request{Model: "b", Doubtful: true}},
+		"repeated":  {[]string{"model", "a", "model", "b"}, Request{Model: "b", Doubtful: true, OptionsDoubtful: true}},
 	} {
 		h, body := form(c.fields...)
 		c.want.Bytes, c.want.Choices = int64(len(body)), max(c.want.Choices, 1)

@@ -119,7 +119,7 @@ func (r *ClientReader) Finish() ClientMessage {
 	m.Request = s.Finish()
 	switch {
 	case s.format != requestJSON || s.json.expect != expectNothing:
-		m.Kind, m.Request.Doubtful = ClientUnreadable, true
+		m.Kind, m.Request.Doubtful, m.Request.OptionsDoubtful = ClientUnreadable, true, true
 	case m.Kind == ClientTurn && r.noOutput:
 		m.Kind = ClientWarmUp
 	case m.Kind == ClientOther && r.hasAudio:
@@ -167,7 +167,9 @@ func (r *ClientReader) value(t tag, text []byte, quoted bool) {
 			m.Metadata = string(text)
 		}
 	case tagRealtimeLimit:
-		if !quoted { // its one word is "inf"
+		if quoted { // its one word is "inf"
+			r.skimmer.request.Unbounded = true
+		} else {
 			r.skimmer.value(tagMaxTokens, text, quoted)
 		}
 	default:

@@ -14,7 +14,10 @@ import (
 
 var (
 	headerRefs    = []ast.Ref{ast.MustParseRef("input.request.headers"), ast.MustParseRef("input.response.headers")}
-	lowerCaseRefs = []ast.Ref{ast.MustParseRef("input.request.model"), ast.MustParseRef("input.request.host"), ast.MustParseRef("input.upstream")}
+	lowerCaseRefs = []ast.Ref{
+		ast.MustParseRef("input.request.model"), ast.MustParseRef("input.request.service_tier"),
+		ast.MustParseRef("input.request.host"), ast.MustParseRef("input.upstream"),
+	}
 )
 
 // absentHeaders finds references to headers that the input never has.
@@ -104,7 +107,10 @@ func whyNoCapitals(subject, sought *ast.Term) (reason string) {
 // of the input that become known only after each group.
 var timeline = []struct{ overrides, thenKnown []string }{
 	{[]string{"provider"}, []string{"input.provider", "input.tenant", "input.client"}},
-	{[]string{"tenant"}, []string{"input.request.model", "input.request.model_doubtful", "input.request.stream"}},
+	{[]string{"tenant"}, []string{
+		"input.request.model", "input.request.model_doubtful", "input.request.stream",
+		"input.request.max_tokens", "input.request.input_tokens", "input.request.service_tier", "input.request.body_doubtful",
+	}},
 	{[]string{"upstreams"}, []string{"input.upstream"}},
 	{[]string{"limits", "priority", "deny"}, []string{"input.response"}},
 	{[]string{"class", "retry", "wait_ms", "status"}, nil},

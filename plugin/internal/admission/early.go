@@ -106,7 +106,9 @@ func (r *Reservation) MayWait(call *policy.Call, model string, now time.Duration
 	possible := *call
 	possible.Model = strings.ToLower(cmp.Or(call.Target.Model, model))
 	possible.Doubtful = possible.Model == ""
-	return slices.ContainsFunc(possible.Admit().Limits, func(l *policy.Limit) bool { return canHold(l) && l.Applies(call) })
+	rules := possible.Admit()
+	// A rule on the call's size may bring a limit that it does not bring yet.
+	return rules.ReadsOptions || slices.ContainsFunc(rules.Limits, func(l *policy.Limit) bool { return canHold(l) && l.Applies(&possible) })
 }
 
 // troubles remembers the API keys whose calls have lately been held or refused.

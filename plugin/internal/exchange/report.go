@@ -46,19 +46,22 @@ type report struct {
 	survey          wire.Survey
 }
 
-func (r *report) fields() (flags [8]*bool, numbers [6]*int64, texts [5]*string) {
+func (r *report) fields() (flags [11]*bool, numbers [6]*int64, texts [5]*string) {
 	b := &r.body
-	return [...]*bool{&r.whole, &r.spilling, &b.Doubtful, &b.Stream, &b.ForAgent, &b.Continues, &b.Background, &b.OnlyCancels},
+	return [...]*bool{
+			&r.whole, &r.spilling, &b.Doubtful, &b.Stream, &b.ForAgent, &b.Continues, &b.Background, &b.OnlyCancels,
+			&b.OptionsDoubtful, &b.Unbounded, &b.Partial,
+		},
 		[...]*int64{&b.MaxTokens, &b.Choices, &b.InputTokens, &b.AudioSeconds, &b.Pages, &b.Bytes},
 		[...]*string{&b.Model, &b.JobModel, &b.ResultID, &b.Speed, &b.ServiceTier}
 }
 
 func (r *report) encode() string {
 	flags, numbers, texts := r.fields()
-	encoded := append(make([]byte, 0, 96), byte(r.body.Reasoning), 0)
+	encoded := append(make([]byte, 0, 96), byte(r.body.Reasoning), 0, 0)
 	for i, flag := range flags {
 		if *flag {
-			encoded[1] |= 1 << i
+			encoded[1+i/8] |= 1 << (i % 8)
 		}
 	}
 	for _, number := range numbers {
@@ -71,15 +74,15 @@ func (r *report) encode() string {
 }
 
 func decodeReport(encoded []byte) (r report, found bool) {
-	if len(encoded) < 2 {
+	if len(encoded) < 3 {
 		return r, false
 	}
 	flags, numbers, texts := r.fields()
 	r.body.Reasoning = wire.Reasoning(encoded[0])
 	for i, flag := range flags {
-		*flag = encoded[1]>>i&1 != 0
+		*flag = encoded[1+i/8]>>(i%8)&1 != 0
 	}
-	encoded = encoded[2:]
+	encoded = encoded[3:]
 	next := func() uint64 {
 		number, size := binary.Uvarint(encoded)
 		encoded = encoded[max(size, 0):]

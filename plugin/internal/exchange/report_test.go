@@ -59,7 +59,7 @@ func TestEveryCutOfAReportDecodes(t *testing.T) {
 	encoded := []byte(sent.encode())
 	for size := range encoded {
 		got, found := decodeReport(encoded[:size:size])
-		if found != (size >= 2) || size < len(encoded)-8 && reflect.DeepEqual(got, sent) || !strings.HasPrefix(sent.body.Model, got.body.Model) {
+		if found != (size >= 3) || size < len(encoded)-8 && reflect.DeepEqual(got, sent) || !strings.HasPrefix(sent.body.Model, got.body.Model) {
 			t.Errorf("the first %d bytes give %+v (found: %v)", size, got, found)
 		}
 	}
@@ -71,7 +71,7 @@ func FuzzDecodeReport(f *testing.F) {
 		f.Add([]byte(r.encode()))
 	}
 	f.Add([]byte(strings.Repeat("\xff", 32)))                                     // a number that overflows
-	f.Add([]byte(strings.Repeat("\x00", 8) + strings.Repeat("\xff", 9) + "\x01")) // a text of the greatest length
+	f.Add([]byte(strings.Repeat("\x00", 9) + strings.Repeat("\xff", 9) + "\x01")) // a text of the greatest length
 	f.Fuzz(func(t *testing.T, encoded []byte) {
 		if r, found := decodeReport(encoded); found {
 			roundTrip(t, r)

@@ -132,6 +132,7 @@ func (r *Request) reading() bool { return r.state <= waitingEarly }
 // decide asks the Decider, and moves to the state that its verdict implies.
 func (r *Request) decide(p Progress, now time.Duration) Verdict {
 	p.Length, p.CanWait, p.HeadersSent = r.length, r.state != streaming, !r.headersHeld
+	p.Body.Partial = p.Known != WholeBody
 	ifPassed, ifHeld := sent, waiting
 	switch p.Known {
 	case HeadersOnly:
