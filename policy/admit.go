@@ -108,7 +108,7 @@ func (n *namedCallers) narrow(a *admission, c *Call) *Admission {
 	narrowed = new(a.Admission)
 	narrowed.Limits = nil
 	for _, l := range a.Limits {
-		if !l.tenants.excludes(key.tenant) && !l.keys.excludes(key.key) || !n.plain[l] {
+		if !l.tenants.omits(key.tenant) && !l.keys.omits(key.key) || !n.plain[l] {
 			narrowed.Limits = append(narrowed.Limits, l)
 		}
 	}
@@ -149,14 +149,6 @@ func (l *Limit) Owner(c *Call) (owner Selector, found bool) {
 
 func (c *Call) matchedPath() string {
 	return c.foldedPath.get(c, func(c *Call) string { return strings.ToLower(c.path()) })
-}
-
-// Applies checks the parts of the limit's match that Admit leaves open: the tenant, the key, the path and the upstream.
-func (l *Limit) Applies(c *Call) bool {
-	return (l.tenants == nil || l.tenants.match(c.FoldedTenant())) &&
-		(l.keys == nil || l.keys.match(c.Key())) &&
-		(l.upstreams == nil || c.Upstream != nil && l.upstreams.match(c.Upstream.Name)) &&
-		(l.paths == nil || l.paths.match(c.matchedPath()))
 }
 
 // MetersFor returns the limit's meters, in their usual order, with the figures

@@ -53,9 +53,7 @@ func (e *Engine) checkProviders(mentions []mention) error {
 	}
 	known := newDecoder(e, providers, false).each(decoder.text)
 	for _, m := range mentions {
-		var pattern patterns
-		pattern.add(m.name)
-		if !slices.ContainsFunc(known, pattern.match) {
+		if !fitsAny(m.name, known...) {
 			return m.fail("the policy knows no provider " + document.Quote(m.name) + document.Suggest(m.name, known))
 		}
 	}

@@ -27,7 +27,8 @@ import (
 
 const differentialConfig = `{"tenant":"header:x-team","hosts":{"*.internal":"anthropic"},"limits":[
 	{"name":"all","rpm":1}, {"name":"claude","tpm":1,"count":"provider","match":{"provider":["bedrock","anthropic"],"model":"*claude*"}},
-	{"name":"batch","rpm":1,"match":{"headers":{"x-workload":"night*"}}}, {"name":"routed","rpm":1,"match":{"route":"llm","host":"*.com"}}]}`
+	{"name":"batch","rpm":1,"match":{"headers":{"x-workload":"night*"}}}, {"name":"routed","rpm":1,"match":{"route":"llm","host":"*.com"}},
+	{"name":"others","rpm":1,"match":{"provider":"openai","model":"!*claude*","endpoint":"chat","headers":{"x-workload":"!night*"}}}]}`
 
 func TestAgainstOPA(t *testing.T) {
 	t.Run("built-in", func(t *testing.T) { compareWithOPA(t, nil, differentialConfig, 600) })
@@ -105,7 +106,7 @@ func newOracle(t *testing.T, policy *compile.Output, config *Config, host *testH
 		t.Fatal(compiler.Errors)
 	}
 	data := maps.Clone(policy.Data)
-	data["config"] = json.RawMessage(eval.ToJSON(toValue(config.data)))
+	data["config"] = json.RawMessage(eval.ToJSON(toValue(config.regoData())))
 	text, err := json.Marshal(data)
 	if err != nil {
 		t.Fatal(err)

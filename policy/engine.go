@@ -97,7 +97,7 @@ func NewEngine(c *Config, env Environment) (*Engine, error) {
 }
 
 func (e *Engine) loadPrograms() error {
-	data := toValue(e.config.data)
+	data := toValue(e.config.regoData())
 	builtin, err := eval.Load(builtinPlan)
 	if err != nil {
 		return fmt.Errorf("the built-in policy: %w", err)

@@ -12,40 +12,48 @@ import (
 // releases accepted them, and what they printed must still load. So the tools refuse
 // such a pattern, and the module only warns.
 
-// notePattern remembers the limit's first pattern that can never fit.
-func (l *Limit) notePattern(pattern string, at node, whyNever func(string) string) {
-	if reason := whyNever(pattern); reason != "" && l.futile == nil {
-		l.futile = mentionAt(at, pattern).fail(document.Quote(pattern) + " can never fit: " + reason)
+// firstFutile returns an error for the first of a condition's patterns that can never fit, or nil.
+func firstFutile(k *condition, written []writtenPattern) *ConfigError {
+	for _, w := range written {
+		if reason := whyNeverFits(k, &w); reason != "" {
+			return &ConfigError{Field: w.at.Field, Offset: w.at.Offset, Reason: document.Quote(w.text) + " can never fit: " + reason}
+		}
 	}
+	return nil
 }
 
-const noNegation = "a pattern cannot exclude. Name what the limit is for, or return the limit from Rego"
-
-func whyNeverFits(pattern string) string {
-	if strings.HasPrefix(pattern, "!") {
-		return noNegation
+func whyNeverFits(k *condition, w *writtenPattern) string {
+	canBeAbsent := k.key == "headers" || k.key == "upstream" || k.key == "endpoint"
+	switch {
+	case !w.excludes && k.patterns.excludes(w.glob): // only a star of the exclusion's can fit a star of its own
+		return "an exclusion in the same list rules out all that it names"
+	case w.excludes && w.glob == "*" && !canBeAbsent:
+		return "it excludes every call"
+	case w.excludes && strings.HasPrefix(w.glob, exclusionMark) && k.key != "headers" && k.key != "tenant":
+		return `one "!" excludes, and a second has no meaning`
+	case strings.HasPrefix(w.text, literalMark) && k.key != "headers":
+		return `only a header's value can start with \!`
+	case k.key == "model":
+		return whyNeverFitsModel(w.glob)
+	case k.key == "path" && strings.ContainsAny(w.glob, "{}"):
+		return onlyStars
 	}
 	return ""
 }
 
-// whyNeverFitsModel also knows the syntax of other kinds of pattern, which no model's name has.
+const onlyStars = `a pattern's only special characters are "*" and a leading "!"`
+
+// whyNeverFitsModel knows the syntax of other kinds of pattern, which no model's name has.
 func whyNeverFitsModel(pattern string) string {
 	foreign := []string{`\`, ".+", "[0-9]", "[a-z]", "[^", "[!", "{", "}"}
 	switch {
 	case strings.HasPrefix(pattern, "not ") || strings.HasPrefix(pattern, "-"):
-		return noNegation
+		return `to exclude, start the pattern with "!"`
 	case strings.HasPrefix(pattern, "%") || strings.HasSuffix(pattern, "%") ||
 		slices.ContainsFunc(foreign, func(syntax string) bool { return strings.Contains(pattern, syntax) }):
-		return `a pattern's only special character is "*"`
+		return onlyStars
 	}
-	return whyNeverFits(pattern)
-}
-
-func whyNeverFitsPath(pattern string) string {
-	if strings.ContainsAny(pattern, "{}") {
-		return `a pattern's only special character is "*"`
-	}
-	return whyNeverFits(pattern)
+	return ""
 }
 
 // FutilePattern returns an error for the first pattern of the configuration that can never fit, or nil.

@@ -33,8 +33,10 @@ type Limit struct {
 	// Meters are the figures for callers with no override, by unit and then window.
 	Meters []Meter
 
-	// A nil list of patterns matches every call.
-	tenants, keys, paths, upstreams *patterns
+	// conditions are the parts of its match that Go checks. The patterns are among them, or nil.
+	conditions               []condition
+	tenants, keys, upstreams *patterns
+	checksModel              bool
 	// These maps have names in lower case.
 	byTenant, byKey map[string][]Meter
 	shares          map[string]float64
@@ -48,7 +50,7 @@ type Limit struct {
 	providers       []mention
 	namedTenant     mention // the first, if any
 	// futile is about the first pattern that can never fit, if any.
-	futile error
+	futile *ConfigError
 }
 
 // readLimit reads a limit of the configuration or of custom Rego.

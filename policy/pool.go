@@ -25,14 +25,6 @@ type Pool struct {
 	models     *patterns
 }
 
-// condition is one key of a pool's match.
-type condition struct {
-	field string
-	// value returns the call's, in lower case.
-	value    func(*Call) (text string, present bool)
-	patterns *patterns
-}
-
 func (c *Config) readPools(n node) {
 	n.List(func(item node) {
 		c.Pools = append(c.Pools, c.readPool(item))
@@ -49,7 +41,7 @@ func (c *Config) readPool(n node) *Pool {
 	p := &Pool{}
 	n.Object(fields{
 		"name":  func(n node) { p.Name = n.Text(safeName) },
-		"match": func(n node) { c.readPoolMatch(n, p) },
+		"match": p.readMatch,
 		"upstreams": func(n node) {
 			n.List(func(item node) { c.addUpstream(item, p, readUpstream(item)) })
 		},
@@ -106,41 +98,19 @@ func (p *Pool) Tagged(tag wire.Tag) *Upstream {
 	return nil
 }
 
-func (c *Config) readPoolMatch(n node, p *Pool) {
-	read := func(n node, clean func(string) (string, error), whyNever func(string) string) *patterns {
-		globs := &patterns{}
-		eachGlob(n, clean, func(glob string, at node) {
-			if reason := whyNever(glob); reason != "" {
-				at.Fail("%s can never fit: %s", document.Quote(glob), reason)
-			}
-			globs.add(strings.TrimPrefix(glob, literalPrefix))
-		})
-		return globs
-	}
-	on := func(value func(*Call) string, clean func(string) (string, error), whyNever func(string) string) func(node) {
-		return func(n node) {
-			present := func(c *Call) (string, bool) { return strings.ToLower(value(c)), true }
-			p.conditions = append(p.conditions, condition{n.Field, present, read(n, clean, whyNever)})
+func (p *Pool) readMatch(n node) {
+	known := matchFields(func(k condition, written []writtenPattern) {
+		if futile := firstFutile(&k, written); futile != nil {
+			mention{field: futile.Field, offset: futile.Offset}.failAt(n, futile.Reason)
 		}
-	}
-	n.Object(fields{
-		"model":    func(n node) { p.models = read(n, modelPattern, whyNeverFitsModel) },
-		"tenant":   on((*Call).FoldedTenant, tenantName, whyNeverFits),
-		"key":      on((*Call).Key, keyPattern, whyNeverFits),
-		"path":     on((*Call).matchedPath, pathPattern, whyNeverFitsPath),
-		"provider": on((*Call).ProviderName, anyPattern, whyNeverFits),
-		"route":    on((*Call).route, anyPattern, whyNeverFits),
-		"host":     on((*Call).Host, hostPattern, whyNeverFits),
-		"headers": func(n node) {
-			n.Entries(headerName, func(name string, value node) {
-				header := func(c *Call) (string, bool) {
-					seen := c.requestHeader(name)
-					return strings.ToLower(seen.text), seen.form != formAbsent
-				}
-				p.conditions = append(p.conditions, condition{value.Field, header, read(value, anyPattern, whyNeverFits)})
-			})
-		},
+		if k.key == "model" {
+			p.models = k.patterns
+		} else {
+			p.conditions = append(p.conditions, k)
+		}
 	})
+	delete(known, "upstream")
+	n.Object(known)
 }
 
 // FitsHeaders reports whether the call fits the pool in all but its model.
@@ -151,9 +121,9 @@ const MisfitAPI = "api"
 
 // Misfit returns "" if FitsHeaders is true, and otherwise MisfitAPI or the field of the match that rules the call out.
 func (p *Pool) Misfit(c *Call) string {
-	for _, condition := range p.conditions {
-		if text, present := condition.value(c); !present || !condition.patterns.match(text) {
-			return condition.field
+	for i := range p.conditions {
+		if k := &p.conditions[i]; !k.holds(c) {
+			return k.field
 		}
 	}
 	if p.API != "" && p.API != wire.APIOf(c.Target.Endpoint, c.Headers) {
@@ -164,8 +134,14 @@ func (p *Pool) Misfit(c *Call) string {
 
 // FitsModel reports whether the pool is for a model. It takes the name as a request writes it.
 func (p *Pool) FitsModel(model string) bool {
+	if p.models == nil {
+		return true
+	}
 	model = strings.ToLower(model)
-	return p.models == nil || p.models.match(model) || p.models.match(strings.TrimPrefix(model, modelsFolder))
+	if p.models.namesLongModels && strings.HasPrefix(model, "gemini") {
+		return p.models.matchEither(model, modelsFolder+model)
+	}
+	return p.models.matchEither(model, strings.TrimPrefix(model, modelsFolder))
 }
 
 // FitsAnyModel reports whether the pool's match leaves the model out.

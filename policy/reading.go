@@ -147,11 +147,7 @@ func decodeEndpoint(d decoder) wire.Endpoint {
 	if i := slices.Index(wire.Endpoints, wire.Endpoint(name)); i >= 0 {
 		return wire.Endpoints[i]
 	}
-	var names []string
-	for _, endpoint := range wire.Endpoints {
-		names = append(names, string(endpoint))
-	}
-	d.fail("there is no endpoint %s%s", document.Quote(name), document.Suggest(name, names))
+	d.fail("there is no endpoint %s%s", document.Quote(name), document.Suggest(name, endpointNames()))
 	return ""
 }
 

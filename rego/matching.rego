@@ -1,5 +1,6 @@
 # Which limits apply to a call. The filter itself checks match.tenant, match.key,
 # match.path and match.upstream, because a rule that read those would run for every caller.
+# It also checks match.endpoint and each key that has an exclusion, so that older plans honour them.
 package llmlimit.matching
 
 import data.llmlimit.index
@@ -37,7 +38,7 @@ custom := data.llmlimit.custom.limits if {
 
 # The model comes last: a limit that is ruled out without it does not wait for the body.
 applies(limit) if {
-	match := lower_keys(object.get(limit, "match", {}))
+	match := without_marked(lower_keys(object.get(limit, "match", {})))
 	fits_but_for_model(match)
 	model_fits(match)
 }
@@ -71,6 +72,19 @@ headers_fit(match) if {
 	every name, patterns in object.get(match, "headers", {}) {
 		any_glob(patterns, input.request.headers[lower(name)])
 	}
+}
+
+# The filter has already taken such keys out of the configuration's limits.
+without_marked(match) := object.union(unmarked(object.remove(match, ["headers"])), {"headers": headers}) if {
+	headers := unmarked(object.get(match, "headers", {}))
+}
+
+unmarked(conditions) := {name: patterns | some name, patterns in conditions; not has_mark(patterns)}
+
+has_mark(patterns) if {
+	some pattern in as_list(patterns)
+	is_string(pattern)
+	strings.any_prefix_match(trim_space(pattern), ["!", `\!`])
 }
 
 model_fits(match) if not match.model

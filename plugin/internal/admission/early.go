@@ -39,7 +39,7 @@ func (r *Reservation) reserveByHeaders(request Request, now time.Duration) Decis
 
 func needsBody(l *policy.Limit, call *policy.Call) bool {
 	perModel := slices.ContainsFunc(l.Per, func(s policy.Selector) bool { return s.Kind == policy.SelectModel })
-	return perModel && call.Target.Model == "" || slices.ContainsFunc(l.Meters, func(m policy.Meter) bool {
+	return l.ChecksModel() || perModel && call.Target.Model == "" || slices.ContainsFunc(l.Meters, func(m policy.Meter) bool {
 		return m.Unit != policy.UnitRequests && m.Unit != policy.UnitConcurrency
 	})
 }
