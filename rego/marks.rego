@@ -11,41 +11,48 @@ offers := {concat(" ", [kind, "capacity"]): "" | some kind in ["dedicated", "res
 
 # The arguments are all strings and numbers, so the filter remembers the result.
 # `detail` is a code from elsewhere than the error's own code and type.
-reason(provider, status, detail, code, type, words) := best_evidence(row, implied, meanings, hints, own) if {
+reason(provider, status, detail, code, type, words) := best.means if {
 	row := identify.row(provider)
-	codes := [replace(lower(mark), "-", "_") | some mark in [detail, code, type]]
-	meanings := [meaning(row, mark) | some mark in codes]
-	hints := [hint(status, mark) | some mark in codes; not meaning(row, mark)]
-	implied := implied_status(status, array.concat(meanings, hints))
-	own := strings.replace_n(offers, quotations.own_words(implied, substring(words, 0, quotations.longest_reading)))
+	names := [replace(lower(mark), "-", "_") | some mark in [detail, code, type]]
+	codes := [by_code(row, name) | some name in names]
+	hints := [by_stems(status, name) | some name in names; not meaning(row, name)]
+	implied := implied_status(status, [found.means | some found in array.concat(codes, hints)])
+	best := best_evidence(row, implied, codes, hints, readable(implied, words))
 }
 
-best_evidence(row, status, meanings, hints, words) := found if {
-	found := first_phrase(tables.overriding_phrases, row, status, words)
+readable(status, words) := strings.replace_n(offers, quotations.own_words(status, substring(words, 0, quotations.longest_reading)))
+
+# A piece of evidence says what it means, and by which mark. `llmlimit explain` reads each from a trace.
+best_evidence(row, status, codes, hints, words) := found if {
+	found := first_phrase("overriding phrase", tables.overriding_phrases, row, status, words)
 } else := found if {
-	found := first_reason(meanings)
+	found := first_reason(codes)
 } else := found if {
-	found := first_phrase(array.concat(row.phrases, tables.phrases), row, status, words)
+	found := first_phrase("phrase", array.concat(row.phrases, tables.phrases), row, status, words)
 } else := found if {
 	found := first_reason(hints)
 } else := found if {
 	status in tables.denying_statuses
-	found := first_phrase(tables.denying_phrases, row, status, words)
-} else := found if {
-	found := row.statuses[status]
-} else := object.get(tables.statuses, status, "none")
+	found := first_phrase("denying phrase", tables.denying_phrases, row, status, words)
+} else := {"by": "status", "mark": status, "means": means} if {
+	means := row.statuses[status]
+} else := {"by": "status", "mark": status, "means": means} if {
+	means := tables.statuses[status]
+} else := {"by": "nothing", "means": "none"}
 
-first_reason(meanings) := [value | some value in meanings; is_string(value)][0]
+first_reason(evidence) := [found | some found in evidence; is_string(found.means)][0]
+
+by_code(row, code) := {"by": "code", "mark": code, "means": meaning(row, code)}
 
 meaning(row, code) := value if {
 	value := row.codes[code]
 } else := tables.codes[code]
 
-hint(status, code) := "allowance" if {
+by_stems(status, code) := {"by": "stems", "mark": ["quota", "exceeded"], "means": "allowance"} if {
 	status in tables.denying_statuses
 	contains(code, "quota")
 	contains(code, "exceeded")
-} else := [entry.means |
+} else := [{"by": "stems", "mark": stems, "means": entry.means} |
 	code != ""
 	letters := replace(code, "_", "")
 	some entry in tables.code_stems
@@ -65,16 +72,27 @@ implied_status(status, meanings) := status if {
 	400 in meanings
 } else := status
 
-first_phrase(entries, row, status, words) := [entry.reason |
+first_phrase(by, entries, row, status, words) := [found |
 	words != ""
 	kinds := trusted_kinds(status)
 	some entry in entries
 	some kind in kinds
 	some phrase in entry[kind]
 	contains(words, phrase)
-	not phrase in row.misleading
-	counts(kind, own_words(status, words, phrase), phrase)
+	found := by_phrase(by, kind, phrase, entry.reason, objection(row, status, words, kind, phrase))
+	found.objection == ""
 ][0]
+
+by_phrase(by, kind, phrase, means, against) := {"by": by, "kind": kind, "mark": phrase, "means": means, "objection": against}
+
+# Why a phrase that is in the message does not count, or "".
+objection(row, status, words, kind, phrase) := "misleading" if {
+	phrase in row.misleading
+} else := "" if {
+	counts(kind, own_words(status, words, phrase), phrase)
+} else := "unspent" if {
+	contains(own_words(status, words, phrase), phrase)
+} else := "echo"
 
 trusted_kinds(status) := ["sure", "loose", "spent"] if {
 	status == 429

@@ -10,6 +10,7 @@ import data.llmlimit.text
 import data.llmlimit.waits
 
 # The marks give a first reading. Figures, details and the wait can correct it.
+# Each correction has a rule of its own, by which `llmlimit explain` knows it.
 reason := "zero-limit" if {
 	marked == "none"
 	input.response.status == 403 # Databricks
@@ -55,16 +56,22 @@ throttle_reason := found if {
 	found := by_figures
 } else := found if {
 	found := details.google_reason
-} else := "allowance" if {
-	input.response.headers["anthropic-ratelimit-unified-status"] == "rejected" # A subscription's five hours or week
-	not back_soon
+} else := found if {
+	found := by_subscription
 } else := long_wait_reason if {
 	waits.stated_ms > waits.longest_throttle_ms
 } else := found if {
 	not waits.named_ms
 	not never_quota(provider)
 	found := by_headers
-} else := "burst" if {
+} else := by_requests_left
+
+by_subscription := "allowance" if {
+	input.response.headers["anthropic-ratelimit-unified-status"] == "rejected" # A subscription's five hours or week
+	not back_soon
+}
+
+by_requests_left := "burst" if {
 	provider == "azure"
 	contains(words, "call rate limit")
 	input.response.limits.requests.remaining > 0
@@ -78,11 +85,19 @@ back_soon if {
 quota_reason := found if {
 	marked in {"daily-limit", "allowance"}
 	found := by_figures
-} else := "rate-limit" if {
+} else := found if {
+	found := by_provider
+} else := found if {
+	found := by_short_wait
+} else := by_shared_pool
+
+by_provider := "rate-limit" if {
 	input.response.status == 429
 	never_quota(provider)
 	waits.stated_ms <= waits.longest_throttle_ms
-} else := "rate-limit" if {
+}
+
+by_short_wait := "rate-limit" if {
 	# OpenAI's and Groq's long windows refill steadily, so their short waits are true.
 	longest_ms := {"daily-limit": waits.minute_ms, "allowance": waits.longest_throttle_ms}[marked]
 	input.response.error.requested
@@ -94,7 +109,9 @@ quota_reason := found if {
 	input.response.waits.message > 0
 	waits.stated_ms <= waits.minute_ms
 	not details.from_google
-} else := "shared-pool" if {
+}
+
+by_shared_pool := "shared-pool" if {
 	details.from_aggregator
 	input.response.status != 402
 	details.from_shared_pool

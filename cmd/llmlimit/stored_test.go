@@ -39,5 +39,5 @@ func TestExplainsACompiledPolicy(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantParts(t, out, "custom.rego:18", "already compiled")
+	wantParts(t, out, "custom.rego:18", "already compiled", "its status, codes and message mean")
 }

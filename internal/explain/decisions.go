@@ -69,6 +69,7 @@ func (e *explainer) explainAdmission() {
 	if !found {
 		e.decide("limit", "none of your own applies", "")
 	}
+	e.explainMisfits()
 	if admission.Priority != 0 {
 		e.decide("priority", strconv.Itoa(admission.Priority), e.rule(policy.StageAdmit, "priority"))
 	}
@@ -121,7 +122,7 @@ func (e *explainer) explainVerdict() {
 		e.decide("reason", reason, e.reasonRule())
 	}
 	if e.response.Local == nil {
-		e.explainMarks()
+		e.explainEvidence()
 	}
 	verdict := e.call.Judge(e.response)
 	e.decide("retry", strconv.FormatBool(verdict.Retry), e.rule(policy.StageJudge, "retry"))
@@ -162,8 +163,14 @@ func (e *explainer) reasonRule() string {
 		}
 		return "the filter's pacing or queue"
 	}
-	return e.ofStep(e.step(policy.StageJudge, "custom.class", "refusal.long_wait_reason", "refusal.by_figures", "details.google_reason",
-		"refusal.by_headers", "refusal.throttle_reason", "refusal.quota_reason", "marks.best_evidence", "refusal.reason"))
+	if e.overridesClass() {
+		return e.rule(policy.StageJudge, "class")
+	}
+	step, what := e.correction()
+	if what != "" {
+		return e.ofStep(step)
+	}
+	return e.ofStep(e.step(policy.StageJudge, "marks.best_evidence", "refusal.reason"))
 }
 
 func (e *explainer) waitRule() string {
@@ -174,19 +181,6 @@ func (e *explainer) waitRule() string {
 		return e.rule(policy.StageJudge, "wait_ms")
 	}
 	return e.rule(policy.StageJudge, "wait_ms", "waits.named_ms", "waits.stated_ms")
-}
-
-// explainMarks shows the tables' own words, and never the error's, which may echo a key.
-func (e *explainer) explainMarks() {
-	failure := e.stages[policy.StageJudge].Input.Get("response").Get("error")
-	var codes []string
-	for _, code := range []eval.Value{e.step(policy.StageJudge, "details.code").Value, failure.Get("code"), failure.Get("type")} {
-		codes = append(codes, strings.ReplaceAll(strings.ToLower(text(code)), "-", "_"))
-	}
-	reason := text(e.step(policy.StageJudge, "refusal.marked").Value)
-	for _, m := range e.marks(e.provider.Name, reason, text(failure.Get("words")), strconv.Itoa(e.response.Status), codes) {
-		e.decide("evidence", m.what+" means "+reason, m.place)
-	}
 }
 
 // explainHeaders compares what the client got with what the upstream sent.

@@ -131,7 +131,16 @@ func (x *Explanation) String() string {
 	for _, note := range x.Notes {
 		fmt.Fprintf(&out, "Note: %s\n", note)
 	}
-	for _, lines := range [][]Line{x.Decisions, x.Headers} {
+	// What lost has long lines, which would widen the others.
+	var decided, lost []Line
+	for _, line := range x.Decisions {
+		if line.Name == lineOverruled || line.Name == lineAlso {
+			lost = append(lost, line)
+		} else {
+			decided = append(decided, line)
+		}
+	}
+	for _, lines := range [][]Line{decided, lost, x.Headers} {
 		var table strings.Builder
 		columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 		for _, line := range lines {

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -25,29 +26,34 @@ type sources struct {
 	settings, limits map[string]string
 	// pools gives those of its pools by name, and upstreams those of their upstreams by POOL/NAME.
 	pools, upstreams map[string]string
+	configured       []eval.Value // the limits
 }
 
 type tableObject struct {
 	ast.Object
 	// provider is the name in the row that holds the object, if it is a provider's.
 	provider string
+	// table is the name of the rule that holds it, or of the member of that row.
+	table string
 }
 
 func newSources(job *cases.Job, modules map[string]*ast.Module) *sources {
 	s := &sources{job: job, settings: map[string]string{}, limits: map[string]string{}, pools: map[string]string{}, upstreams: map[string]string{}}
 	_ = job.Config.Read(s.readConfig) // it has been checked, and fails only if it is empty
+	s.configured = configuredLimits(job.Loaded.Config)
 	for _, name := range slices.Sorted(maps.Keys(modules)) {
 		if modules[name].Package.Path.String() != "data.llmlimit.tables" {
 			continue
 		}
 		for _, rule := range modules[name].Rules {
-			provider := ""
+			provider, tables := "", map[*ast.Term]string{}
 			ast.WalkTerms(rule, func(term *ast.Term) bool {
 				if object, ok := term.Value.(ast.Object); ok {
 					if name := member(object, "name"); name != nil && provider == "" {
 						provider = textOf(name)
 					}
-					s.objects = append(s.objects, tableObject{object, provider})
+					object.Foreach(func(key, value *ast.Term) { tables[value] = textOf(key) })
+					s.objects = append(s.objects, tableObject{object, provider, cmp.Or(tables[term], rule.Head.Ref()[0].String())})
 				}
 				return false
 			})
@@ -103,38 +109,6 @@ func sameValue(term *ast.Term, v eval.Value) bool {
 	}
 	written, err := eval.ParseJSON(term.String())
 	return err == nil && eval.Equal(written, v)
-}
-
-// mark is an entry of the tables that gives a refusal its reason.
-type mark struct{ what, place string }
-
-// marks returns the codes and phrases in the tables that fit an error and mean reason, or else its status.
-func (s *sources) marks(provider, reason, words, status string, codes []string) []mark {
-	var specific, general []mark
-	for _, object := range s.objects {
-		if object.provider != "" && object.provider != provider {
-			continue
-		}
-		object.Foreach(func(key, value *ast.Term) {
-			_, isCode := key.Value.(ast.String)
-			switch phrases, isList := value.Value.(*ast.Array); {
-			case isCode && textOf(value) == reason && slices.Contains(codes, textOf(key)):
-				specific = append(specific, mark{"the code " + key.String(), s.ofTerm(key)})
-			case !isCode && textOf(value) == reason && textOf(key) == status:
-				general = append(general, mark{"the status " + status, s.ofTerm(key)})
-			case isList && textOf(member(object, "reason")) == reason:
-				phrases.Foreach(func(phrase *ast.Term) {
-					if strings.Contains(words, textOf(phrase)) {
-						specific = append(specific, mark{"the phrase " + phrase.String(), s.ofTerm(phrase)})
-					}
-				})
-			}
-		})
-	}
-	if specific == nil {
-		return general
-	}
-	return specific
 }
 
 func (s *sources) readConfig(n document.Node) {
