@@ -1,6 +1,9 @@
 package policy
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // manyLimits is the length above which a list is worth narrowing by caller.
 const manyLimits = 8
@@ -26,11 +29,28 @@ func (a *Admission) size() int {
 var climbing = Admission{Deny: `The path has a ".." segment, which servers resolve in different ways. Send it resolved.`}
 
 // Admit says which limits apply to the call, and how it is counted. Its answer
-// can change when the filter sets the call's model.
+// can change when the filter describes the call's body.
 func (c *Call) Admit() *Admission {
 	if c.Target.Climbs {
 		return &climbing
 	}
+	a := c.admitAsDescribed()
+	switch {
+	case c.options.partial && a.ReadsOptions && a.Deny != "":
+		return a.withDenial("") // the rest of the body may bring what the rule asks for
+	case c.routedEarly && !c.options.partial:
+		return a.withDenial(cmp.Or(a.Deny, c.checkRouting()))
+	}
+	return a
+}
+
+func (a *Admission) withDenial(denial string) *Admission {
+	amended := *a
+	amended.Deny = denial
+	return &amended
+}
+
+func (c *Call) admitAsDescribed() *Admission {
 	a := c.engine.admit.decide(c)
 	if long := c.longModel(c.engine.namesLongModels); long != "" {
 		a = c.withLongModel(a, long)
@@ -88,7 +108,7 @@ func (n *namedCallers) narrow(a *admission, c *Call) *Admission {
 	narrowed = new(a.Admission)
 	narrowed.Limits = nil
 	for _, l := range a.Limits {
-		if !l.tenants.excludes(key.tenant) && !l.keys.excludes(key.key) || !n.plain[l] {
+		if !l.tenants.omits(key.tenant) && !l.keys.omits(key.key) || !n.plain[l] {
 			narrowed.Limits = append(narrowed.Limits, l)
 		}
 	}
@@ -129,14 +149,6 @@ func (l *Limit) Owner(c *Call) (owner Selector, found bool) {
 
 func (c *Call) matchedPath() string {
 	return c.foldedPath.get(c, func(c *Call) string { return strings.ToLower(c.path()) })
-}
-
-// Applies checks the parts of the limit's match that Admit leaves open: the tenant, the key, the path and the upstream.
-func (l *Limit) Applies(c *Call) bool {
-	return (l.tenants == nil || l.tenants.match(c.FoldedTenant())) &&
-		(l.keys == nil || l.keys.match(c.Key())) &&
-		(l.upstreams == nil || c.Upstream != nil && l.upstreams.match(c.Upstream.Name)) &&
-		(l.paths == nil || l.paths.match(c.matchedPath()))
 }
 
 // Share returns the weight of the call's tenant, or 0 if the limit has no shares.

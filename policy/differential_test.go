@@ -27,7 +27,8 @@ import (
 
 const differentialConfig = `{"tenant":"header:x-team","hosts":{"*.internal":"anthropic"},"limits":[
 	{"name":"all","rpm":1}, {"name":"claude","tpm":1,"count":"provider","match":{"provider":["bedrock","anthropic"],"model":"*claude*"}},
-	{"name":"batch","rpm":1,"match":{"headers":{"x-workload":"night*"}}}, {"name":"routed","rpm":1,"match":{"route":"llm","host":"*.com"}}]}`
+	{"name":"batch","rpm":1,"match":{"headers":{"x-workload":"night*"}}}, {"name":"routed","rpm":1,"match":{"route":"llm","host":"*.com"}},
+	{"name":"others","rpm":1,"match":{"provider":"openai","model":"!*claude*","endpoint":"chat","headers":{"x-workload":"!night*"}}}]}`
 
 func TestAgainstOPA(t *testing.T) {
 	t.Run("built-in", func(t *testing.T) { compareWithOPA(t, nil, differentialConfig, 600) })
@@ -105,7 +106,7 @@ func newOracle(t *testing.T, policy *compile.Output, config *Config, host *testH
 		t.Fatal(compiler.Errors)
 	}
 	data := maps.Clone(policy.Data)
-	data["config"] = json.RawMessage(eval.ToJSON(toValue(config.data)))
+	data["config"] = json.RawMessage(eval.ToJSON(toValue(config.regoData())))
 	text, err := json.Marshal(data)
 	if err != nil {
 		t.Fatal(err)
@@ -162,7 +163,7 @@ func (o *oracle) check(e *Engine, x exchange) {
 	admissions := []Admission{*c.Admit(), decodeAdmission(o.ask(c, StageAdmit, nil)).Admission}
 	for i := range admissions {
 		a := &admissions[i]
-		a.ReadsBody, a.Limits = false, slices.DeleteFunc(append([]*Limit{}, a.Limits...), func(l *Limit) bool { return !l.Applies(c) })
+		a.ReadsBody, a.ReadsOptions, a.Limits = false, false, slices.DeleteFunc(append([]*Limit{}, a.Limits...), func(l *Limit) bool { return !l.Applies(c) })
 	}
 	if c.Doubtful && admissions[0].Deny == UnreadableModel && admissions[1].Deny == "" { // which is not Rego's decision
 		admissions[0].Deny = ""

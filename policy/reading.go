@@ -147,11 +147,7 @@ func decodeEndpoint(d decoder) wire.Endpoint {
 	if i := slices.Index(wire.Endpoints, wire.Endpoint(name)); i >= 0 {
 		return wire.Endpoints[i]
 	}
-	var names []string
-	for _, endpoint := range wire.Endpoints {
-		names = append(names, string(endpoint))
-	}
-	d.fail("there is no endpoint %s%s", document.Quote(name), document.Suggest(name, names))
+	d.fail("there is no endpoint %s%s", document.Quote(name), document.Suggest(name, endpointNames()))
 	return ""
 }
 
@@ -179,6 +175,7 @@ func (c *Call) Describe(r *wire.Request) {
 	}
 	model = strings.ToLower(model)
 	c.Model, c.writtenModel, c.Stream = c.bareModel(model), "", c.Target.Stream || r.Stream
+	c.options, c.routedEarly = optionsOf(r, &c.Target), c.Upstream != nil
 	if len(c.Model) < len(model) {
 		c.writtenModel = model
 	}

@@ -103,7 +103,7 @@ func TestTwoModelsInAMessageAreDoubtful(t *testing.T) {
 }
 
 func TestWrongFieldsAreRefused(t *testing.T) {
-	for _, text := range []string{"modle=1", "model", "model=0", "model=a", "model=1 text=1.2", "text=1.2 model=1", "text=1.1.1.1.1.1.1.1.1", "prompt=1"} {
+	for _, text := range []string{"mode=1", "model", "model=0", "model=a", "model=1 text=1.2", "text=1.2 model=1", "text=1.1.1.1.1.1.1.1.1", "prompt=1"} {
 		if _, err := ParseRequestFields(text); err == nil {
 			t.Errorf("%q was taken", text)
 		}
