@@ -63,6 +63,9 @@ func (r *Reservation) Settle(e *Ending, now time.Duration) {
 		if hasReceipt {
 			charges = append(charges, l.Charge(&spent))
 		}
+		if e.Use.Call != nil {
+			l.NoteServed()
+		}
 		l.Settle(&spent, now)
 		r.admitter.noteCharge(r.request.Call, l, spent, now)
 		settled = true

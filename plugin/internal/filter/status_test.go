@@ -104,9 +104,9 @@ func TestTheStatusNamesEachBucket(t *testing.T) {
 	h := start(t, host.Config{Plugin: withStatus(`{"name":"m","per":["key","model"],"rpd":10},{"name":"s","per":[],"shares":{"a":3},"rpd":100}`)})
 	h.Do(post(chatURL, "k", prompt("gpt", 5, ""), "x-team", "b"), nil)
 	h.Do(post(chatURL, "k", prompt("made-up", 5, ""), "x-team", "a"), always(failure(404, `{}`)))
-	h.Do(askGPT, nil)
 	key := "key=" + policy.Digest("k")
-	same(t, "buckets", levels(askStatus(t, h, "a")), "m a "+key+" model=gpt rpd 2/10, m a "+key+" model=? rpd 1/10, s rpd 3/100, s a rpd 2/75")
+	same(t, "one tenant's", levels(askStatus(t, h, "a")), "m a "+key+" model=? rpd 1/10, s rpd 2/100, s a rpd 1/75")
+	same(t, "the other's", strings.Split(levels(askStatus(t, h, "b")), ",")[0], "m b "+key+" model=gpt rpd 1/10")
 }
 
 func TestTheStatusKeepsTheFullest(t *testing.T) {

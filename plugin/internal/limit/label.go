@@ -122,7 +122,7 @@ func (r *Reservation) naming() naming {
 	switch namer := r.ledger.Namer; {
 	case namer == nil:
 		return unnamed
-	case slices.Contains(r.Limit.Per, policy.Selector{Kind: policy.SelectModel}) && !namer.IsModel(r.call):
+	case slices.Contains(r.Limit.Per, policy.Selector{Kind: policy.SelectModel}) && !r.served && !namer.IsModel(r.call):
 		return partlyNamed
 	}
 	return named
@@ -131,6 +131,18 @@ func (r *Reservation) naming() naming {
 func (r *Reservation) labelIsStale(of *record) bool {
 	h := of.labelHeader()
 	return h.fingerprint != r.fingerprint() || h.naming < named && h.naming < r.naming()
+}
+
+// NoteServed comes before Settle, for a call whose model the provider has accepted.
+func (r *Reservation) NoteServed() { r.served = true }
+
+// canNameModel reports a label that lacks only what this call has just shown.
+func (r *Reservation) canNameModel() bool {
+	if !r.served || r.ledger.Namer == nil {
+		return false
+	}
+	h := r.record.labelHeader()
+	return h.naming == partlyNamed && h.fingerprint == r.fingerprint()
 }
 
 // needsRecordForName reports a limit whose counts are in leases, which only a record can lead to.

@@ -36,6 +36,7 @@ type Reservation struct {
 	chosen     choice
 	admittedAt time.Duration
 	inFlight   bool
+	served     bool
 }
 
 type reservationState uint8
@@ -54,7 +55,7 @@ func (l *Ledger) Open(r *Reservation, limit *policy.Limit, call *policy.Call, d 
 	r.Limit, r.ledger, r.call, r.meters, r.afterExpiry = limit, l, call, figures.Meters, figures.AfterExpiry
 	r.tariff.demand, r.tariff.accounting, r.tariff.priced = *d, a, false
 	r.costs.learned, r.costs.duration, r.costs.shown = false, 0, Reserve(a, d)
-	r.state, r.inFlight, r.record.wasRead, r.share = idle, false, false, nil
+	r.state, r.inFlight, r.served, r.record.wasRead, r.share = idle, false, false, false, nil
 
 	hash := l.space.Hash(state.ID{}).Text(limit.Name)
 	for _, selector := range limit.Per {

@@ -60,8 +60,11 @@ func (r *Reservation) Settle(spent *Cost, now time.Duration) {
 		if r.holdsSlot() {
 			r.ledger.openSlots--
 		}
-		if r.inFlight || !r.local.unchangedBy(&r.chosen, spent) {
+		if r.inFlight || !r.local.unchangedBy(&r.chosen, spent) || r.canNameModel() {
 			r.ledger.change(&r.record, now, func() time.Duration {
+				if r.canNameModel() {
+					r.writeLabel(&r.record)
+				}
 				r.leaveFlight(now)
 				r.local.settle(&r.chosen, spent, now)
 				return r.local.fullAt(now)
