@@ -157,3 +157,4 @@ stats_config:
     - {tag_name: policy, regex: '^wasmcustom\.llmlimit_.*?(policy=\.=(.*?);\.;)'}
     - {tag_name: install, regex: '^wasmcustom\.llmlimit_.*?(install=\.=(.*?);\.;)'}
     - {tag_name: upstream, regex: '^wasmcustom\.llmlimit_.*?(upstream=\.=(.*?);\.;)'}
+    - {tag_name: account, regex: '^wasmcustom\.llmlimit_.*?(account=\.=(.*?);\.;)'}
