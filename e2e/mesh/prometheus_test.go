@@ -41,7 +41,7 @@ pools:
   - name: pooled
     match: {model: pooled}
     upstreams: [{name: east, url: UPSTREAM/v1}, {name: west, url: UPSTREAM/v1}]
-prices: {"*": {input: 2.5, output: 10}}
+prices: {gpt-4o: {input: 2.5, output: 10}}
 limits:
   - {name: per-team, rpm: 1M, tpm: 1B, scope: proxy}
   - {name: spend, match: {model: gpt-4o}, budget: {month: 1000}}
@@ -128,9 +128,9 @@ func (p prometheus) query(expression string) ([]gjson.Result, error) {
 	return series, nil
 }
 
-// queries returns the dashboard's for one job, as Grafana would fill them in.
-func queries(t *testing.T, job string) (expressions []string) {
-	fill := strings.NewReplacer("$job", job, "$namespace", ".*", "$tenant", ".*", "$__rate_interval", "2m", "$__range", "1h")
+// queries returns the dashboard's for one job, as Grafana would fill them in. intervals are variables and their values.
+func queries(t *testing.T, job string, intervals ...string) (expressions []string) {
+	fill := strings.NewReplacer(append(intervals, "$job", job, "$namespace", ".*", "$tenant", ".*", "$__range", "1h")...)
 	dashboard := gjson.Parse(read(t, monitoring("dashboard.json")))
 	for _, expression := range dashboard.Get("panels.#.targets.#.expr|@flatten").Array() {
 		expressions = append(expressions, fill.Replace(expression.Str))
@@ -157,7 +157,8 @@ func TestPrometheus(t *testing.T) {
 	p := startPrometheus(t, admin, serve)
 	clients := []*rig.Client{clientOf(t, envoy, "llm"), rig.NewClient(t, "http://"+serve)}
 
-	pending := slices.Concat(queries(t, "envoy"), queries(t, "serve"))
+	intervals := []string{"$__rate_interval_ms", "120000", "$__rate_interval", "2m", "$__interval", "1s"}
+	pending := slices.Concat(queries(t, "envoy", intervals...), queries(t, "serve", intervals...))
 	for _, page := range manual.Pages(t, rig.Path()) {
 		for _, block := range page.Blocks {
 			if block.Language == "promql" {
@@ -165,10 +166,15 @@ func TestPrometheus(t *testing.T) {
 			}
 		}
 	}
+	// The test does not last for a step of a minute.
+	steps := regexp.MustCompile(`\[\w+:\w+\]`)
+	for i, expression := range pending {
+		pending[i] = strings.ReplaceAll(steps.ReplaceAllString(expression, "[5m:1s]"), "offset 1m", "offset 2s")
+	}
 	// The cases of the alerts have made-up series. These show that real ones have those names.
 	alerts := fromYAML(t, read(t, monitoring("alerts.yaml"))).Get("groups.0.rules")
 	pending = append(pending, metricName.FindAllString(alerts.Raw, -1)...)
-	pending = append(pending, `envoy_cluster_upstream_rq_total{envoy_cluster_name="llm"}`,
+	pending = append(pending, `envoy_cluster_upstream_rq_total{envoy_cluster_name="llm"}`, "envoy_server_uptime",
 		alerts.Get(`#(alert=="LlmlimitQuotaSpent").expr`).Str, alerts.Get(`#(alert=="LlmlimitSustainedOverload").expr`).Str)
 	asked, round := len(pending), 0
 	var lastErr error
@@ -202,8 +208,42 @@ func TestPrometheus(t *testing.T) {
 			}
 		}
 	})
+	t.Run("a first burst", func(t *testing.T) { checkFirstBurst(t, p, clients) })
 	t.Run("the access log", func(t *testing.T) { checkAccessLog(t, envoy) })
 	t.Run("made-up names", func(t *testing.T) { checkSeriesAreBounded(t, envoy, clients[0]) })
+}
+
+// checkFirstBurst has a new tenant call each proxy a few times at once, and reads the dashboard's tables.
+func checkFirstBurst(t *testing.T, p prometheus, clients []*rig.Client) {
+	for _, client := range clients {
+		for range 7 {
+			client.Do(chat("newcomer", "forbidden"))
+		}
+		client.Do(chat("newcomer", "gpt-4o"))
+		client.Do(chat("newcomer", "unlisted"))
+	}
+	fill := strings.NewReplacer("$job", ".*", "$namespace", ".*", "$tenant", "newcomer", "$__range", "5m", "$__interval", "1s")
+	panel := func(title string) string {
+		return fill.Replace(gjson.Get(read(t, monitoring("dashboard.json")), fmt.Sprintf(`panels.#(title==%q).targets.0.expr`, title)).Str)
+	}
+	runbook := manual.Pages(t, rig.Path())["docs/operating.md"].Blocks
+	refusals := runbook[slices.IndexFunc(runbook, func(b manual.Block) bool { return b.Language == "promql" })].Text
+	refusals = strings.NewReplacer(`"search"`, `"newcomer", source="local"`, "15s", "1s").Replace(refusals)
+	for _, check := range []string{
+		refusals + " == 14",
+		panel("Calls with no price") + " == 2",
+		panel("Spend by team") + ` == sum by (tenant) (llmlimit_spend_micros_total) / 1e6 > 0`,
+	} {
+		var err error
+		rig.Await(func() bool {
+			_, err = p.query(check)
+			return err == nil
+		})
+		must(t, err)
+	}
+	if missed, err := p.query(`sum(increase(llmlimit_tenant_refusals_total{tenant="newcomer", source="local"}[5m]))`); err == nil {
+		t.Logf("increase sees %s of the 14 refusals", missed[0].Get("value.1"))
+	}
 }
 
 func checkAccessLog(t *testing.T, envoy *rig.Envoy) {
@@ -211,6 +251,7 @@ func checkAccessLog(t *testing.T, envoy *rig.Envoy) {
 		`#(tenant=="search")#|#(class=="quota")#|#(reason=="shut:rpm")#|#(status==429)`,
 		`#(tenant=="search")#|#(tokens>16)#|#(held_ms>0)#|#(status==200)`,
 		`#(tenant=="batch")#|#(class=="overload")#|#(wait_ms>0)`,
+		`#(provider=="openai")#|#(model=="gpt-4o")#|#(input_tokens>0)#|#(output_tokens>0)#|#(cost_micros>0)`,
 		`#(upstream=="east")#|#(status==200)`,
 	} {
 		found := rig.Await(func() bool {
@@ -239,8 +280,9 @@ func checkSeriesAreBounded(t *testing.T, envoy *rig.Envoy, client *rig.Client) {
 	const calls = 11_112 // of which 10,000 have a made-up model
 	half, whole := flood(0, calls/2), flood(calls/2, calls)
 	t.Logf("%d series after half of the names, and %d after all", half, whole)
-	// On each of two workers: 100 models with 14 series, 500 tenants with 2 meters, and 500 refused ones.
-	if bound := 2*(100*14+500*2+500) + 100; whole > bound {
+	// On each of two workers: 100 models with 14 series, 500 tenants with 2 meters and 3 series of their own,
+	// 500 refused ones, 2,000 series of spend with one more for each tenant, and 200 accounts with 2 meters.
+	if bound := 2*(100*14+500*(2+3)+500+2000+500+200*2) + 100; whole > bound {
 		t.Errorf("there are %d series, want at most %d", whole, bound)
 	}
 	if !slices.ContainsFunc(samples(envoy), func(line string) bool { return strings.Contains(line, `model="other",outcome="ok"`) }) {

@@ -2,23 +2,24 @@
 groups:
   - name: llmlimit
     rules:
-      # A series is born at 1, a step that increase() cannot see, so a new one counts too.
+      # increase() cannot see a series' first value, so a new series counts too. docs/operating.md has the details.
       # The filter answers the futile retries itself, as "remembered".
       - alert: LlmlimitQuotaSpent
         expr: |
           sum by (job, namespace, provider) (
             increase(llmlimit_refusals_total{class="quota", source="upstream", reason!="unaffordable"}[10m]) > 0
             or increase(llmlimit_refusals_total{class="quota", reason="remembered"}[10m]) > 0
-            or (
-              llmlimit_refusals_total{class="quota", source="upstream", reason!="unaffordable"}
-              unless llmlimit_refusals_total offset 10m
-              and on (job, instance) llmlimit_info offset 10m
-            )
+            or (last_over_time(llmlimit_refusals_total{class="quota", source="upstream", reason!="unaffordable"}[10m])
+                or last_over_time(llmlimit_refusals_total{class="quota", reason="remembered"}[10m]))
+              unless (llmlimit_refusals_total offset 10m
+                or last_over_time(llmlimit_refusals_total[1h] offset 10m) unless on (job, instance) llmlimit_info offset 10m)
+              and on (job, instance) (last_over_time(llmlimit_info[1h] offset 10m) or min_over_time(envoy_server_uptime[10m]) < 120)
           )
         labels: {severity: critical}
         annotations:
           summary: An account at {{ $labels.provider }} has spent its quota, and retries will not help.
 
+      # This share and the next must last for longer than their windows, so a series' first value cannot decide them.
       - alert: LlmlimitSustainedOverload
         expr: |
           sum by (job, namespace, provider) (rate(llmlimit_refusals_total{class="overload", source!="shadow"}[5m]))
@@ -39,7 +40,14 @@ groups:
           summary: "The upstream {{ $labels.upstream }} refuses or fails {{ $value | humanizePercentage }} of its calls."
 
       - alert: LlmlimitFilterErrors
-        expr: sum by (job, namespace, kind) (increase(llmlimit_errors_total[10m])) > 0
+        expr: |
+          sum by (job, namespace, kind) (
+            increase(llmlimit_errors_total[10m]) > 0
+            or last_over_time(llmlimit_errors_total[10m]) > 0
+              unless (llmlimit_errors_total offset 10m
+                or last_over_time(llmlimit_errors_total[1h] offset 10m) unless on (job, instance) llmlimit_info offset 10m)
+              and on (job, instance) (last_over_time(llmlimit_info[1h] offset 10m) or min_over_time(envoy_server_uptime[10m]) < 120)
+          )
         labels: {severity: warning}
         annotations:
           summary: The filter has {{ $labels.kind }} errors. The proxy's log has the cause.
@@ -52,6 +60,7 @@ groups:
 
       # A filter that has failed open keeps its series, which stand still while the proxy forwards calls.
       # Envoy counts scrapes as requests too, and Istio spells the cluster's label in its own way.
+      # A new series is a counted call, though its rate is 0.
       - alert: LlmlimitStoppedCounting
         expr: |
           sum by (job, namespace, instance) (rate(llmlimit_calls_total[10m])) == 0
@@ -60,6 +69,7 @@ groups:
               sum by (job, namespace, instance) (rate(envoy_cluster_upstream_rq_total{envoy_cluster_name!~"prometheus_stats|xds.*", cluster_name!~"prometheus_stats|xds.*"}[10m])) > 0.05
               or sum by (job, namespace, instance) (rate(istio_requests_total{reporter!="destination"}[10m])) > 0.05
             )
+            unless on (job, namespace, instance) (llmlimit_calls_total unless llmlimit_calls_total offset 10m and on (job, instance) llmlimit_info offset 10m)
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} forwards traffic but has counted no LLM call for 10 minutes, so its limits may be off."

@@ -26,6 +26,38 @@ tests:
           - exp_labels: {severity: critical, provider: azure}
             exp_annotations: {summary: "An account at azure has spent its quota, and retries will not help."}
 
+  - name: a new series fires after a missed scrape, a restart or a start, and an old one does not
+    interval: 1m
+    input_series:
+      - {series: 'llmlimit_info{instance="missed"}', values: 1x10 stale _x9 1x20}
+      - {series: 'llmlimit_refusals_total{instance="missed", provider="openai", class="quota", source="upstream", reason="balance"}', values: _x21 1x20}
+      - {series: 'llmlimit_refusals_total{instance="missed", provider="gemini", class="quota", source="upstream", reason="balance"}', values: 7x10 stale _x9 7x20}
+      - {series: 'llmlimit_info{instance="restarted"}', values: 1x40}
+      - {series: 'llmlimit_refusals_total{instance="restarted", provider="azure", class="quota", source="local", reason="remembered"}', values: 1x5 stale _x14 1x20}
+      - {series: 'llmlimit_info{instance="new"}', values: _x21 1x20}
+      - {series: 'envoy_server_uptime{instance="new"}', values: _x21 30+60x20}
+      - {series: 'llmlimit_refusals_total{instance="new", provider="groq", class="quota", source="upstream", reason="balance"}', values: _x21 1x20}
+      - {series: 'llmlimit_errors_total{instance="new", kind="policy"}', values: _x21 1x20}
+      - {series: 'llmlimit_errors_total{instance="new", kind="state"}', values: _x21 0x20}
+      - {series: 'llmlimit_errors_total{instance="missed", kind="internal"}', values: 7x10 stale _x9 7x20}
+    alert_rule_test:
+      - eval_time: 22m
+        alertname: LlmlimitQuotaSpent
+        exp_alerts:
+          - exp_labels: {severity: critical, provider: openai}
+            exp_annotations: {summary: "An account at openai has spent its quota, and retries will not help."}
+          - exp_labels: {severity: critical, provider: azure}
+            exp_annotations: {summary: "An account at azure has spent its quota, and retries will not help."}
+          - exp_labels: {severity: critical, provider: groq}
+            exp_annotations: {summary: "An account at groq has spent its quota, and retries will not help."}
+      - eval_time: 22m
+        alertname: LlmlimitFilterErrors
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: policy}
+            exp_annotations: {summary: The filter has policy errors. The proxy's log has the cause.}
+      - {eval_time: 35m, alertname: LlmlimitQuotaSpent}
+      - {eval_time: 35m, alertname: LlmlimitFilterErrors}
+
   - name: an overload must last
     interval: 1m
     input_series:
@@ -92,6 +124,10 @@ tests:
       - {series: 'envoy_cluster_upstream_rq_total{instance="envoy", envoy_cluster_name="llm"}', values: 0+60x80}
       - {series: 'llmlimit_calls_total{instance="istio"}', values: 0+60x60 3600x20}
       - {series: 'istio_requests_total{instance="istio", reporter="source"}', values: 0+60x80}
+      - {series: 'llmlimit_info{instance="new-model"}', values: 1x80}
+      - {series: 'llmlimit_calls_total{instance="new-model", model="old"}', values: 0+60x60 3600x20}
+      - {series: 'llmlimit_calls_total{instance="new-model", model="new"}', values: _x70 5x10}
+      - {series: 'envoy_cluster_upstream_rq_total{instance="new-model", envoy_cluster_name="llm"}', values: 0+60x80}
       - {series: 'llmlimit_calls_total{instance="idle"}', values: 0+60x60 3600x20}
       - {series: 'envoy_cluster_upstream_rq_total{instance="idle", envoy_cluster_name="llm"}', values: 0+60x60 3600x20}
       - {series: 'envoy_cluster_upstream_rq_total{instance="idle", envoy_cluster_name="prometheus_stats"}', values: 0+12x80}
