@@ -156,7 +156,7 @@ func TestCacheDropsOnlyOldEntries(t *testing.T) {
 
 func TestTheFilterIsSmall(t *testing.T) {
 	wasm, err := Build(t.Context(), Options{})
-	if err != nil || len(wasm) >= 9_300_000 {
+	if err != nil || len(wasm) >= 8_500_000 {
 		t.Errorf("the module has %d bytes (%v)", len(wasm), err)
 	}
 	const importers = `{{range .Imports}}{{if eq . "encoding/json"}}{{$.ImportPath}}{{end}}{{end}}`

@@ -6,7 +6,7 @@
 // in registers, and the code for panics lies among the code that runs. This package
 // nests the same segments in blocks and loops, keeps the table for resuming only,
 // and marks the rare branches with WebAssembly's branch hints. On the way it shortens
-// a few sequences that Go repeats everywhere.
+// a few sequences that Go repeats everywhere, and drops data that is never read.
 //
 // It imports nothing of this module.
 package tune
@@ -42,7 +42,7 @@ func Module(wasm []byte) (Result, error) {
 			sections = append(sections, s)
 		}
 	}
-	imports := 0
+	var imports, functions int
 	for _, s := range sections {
 		content := reader{rest: s.content}
 		switch s.id {
@@ -50,7 +50,12 @@ func Module(wasm []byte) (Result, error) {
 			imports = content.number() // Go imports only functions
 			tuned.Wasm = s.appendTo(tuned.Wasm)
 		case codeSection:
-			tuned.appendCode(&content, imports, names)
+			functions = tuned.appendCode(&content, imports, names)
+		case dataSection:
+			if segments := dataSegments(content); segments != nil {
+				s.content = encodeData(thinLookupTable(segments, functions))
+			}
+			tuned.Wasm = s.appendTo(tuned.Wasm)
 		default:
 			tuned.Wasm = s.appendTo(tuned.Wasm)
 		}
@@ -62,8 +67,8 @@ func Module(wasm []byte) (Result, error) {
 	return tuned, nil
 }
 
-// appendCode rewrites the code section, and appends it after a section of hints.
-func (t *Result) appendCode(r *reader, imports int, names map[int]string) {
+// appendCode rewrites the code section, and appends it after a section of hints. It returns how many functions there are.
+func (t *Result) appendCode(r *reader, imports int, names map[int]string) int {
 	size := float64(len(r.rest))
 	var bodies [][]byte
 	callees := map[int]callee{}
@@ -87,4 +92,5 @@ func (t *Result) appendCode(r *reader, imports int, names map[int]string) {
 		t.Wasm = section{customSection, content}.appendTo(t.Wasm)
 	}
 	t.Wasm = section{codeSection, code}.appendTo(t.Wasm)
+	return len(bodies)
 }
