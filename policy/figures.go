@@ -189,7 +189,7 @@ func readTime(n node) (seconds int64) {
 	n.Text(func(text string) (string, error) {
 		date, clock, _ := strings.Cut(strings.Replace(strings.ToUpper(text), " ", "T", 1), "T")
 		text = date + "T" + strings.NewReplacer(" ", "", "UTC", "Z").Replace(clock)
-		for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04Z07:00"} {
+		for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z0700"} {
 			if t, err := time.Parse(layout, text); err == nil && t.Unix() > 0 {
 				seconds = t.Unix()
 				return t.UTC().Format(time.RFC3339), nil

@@ -167,7 +167,7 @@ func responseTree() *field {
 		"local": optionalObject(func(c *Call) bool { return c.judged().Local != nil }, members{
 			"class":   textField(StageJudge, func(c *Call) string { return string(c.judged().local().Class) }),
 			"reason":  textField(StageJudge, func(c *Call) string { return c.judged().local().Reason }),
-			"wait_ms": valueField(func(c *Call) observation { return observeWait(c.judged().local().Wait) }),
+			"wait_ms": valueField(func(c *Call) observation { return c.judged().rounding.round(observeWait(c.judged().local().Wait)) }),
 		}),
 	}}
 }
@@ -190,7 +190,7 @@ func errorTree() *field {
 
 func waitsTree() *field {
 	wait := func(get func(*Call) time.Duration) *field {
-		return valueField(func(c *Call) observation { return observeWait(get(c)) })
+		return valueField(func(c *Call) observation { return c.judged().rounding.round(observeWait(get(c))) })
 	}
 	return &field{members: members{
 		"retry_after_ms":  wait(func(c *Call) time.Duration { return c.waits().RetryAfterMs }),
@@ -207,7 +207,7 @@ func readingTree(m wire.Meter) *field {
 	return optionalObject(func(c *Call) bool { return reading(c).Known() }, members{
 		"limit":     valueField(func(c *Call) observation { return observeCount(reading(c).Limit) }),
 		"remaining": valueField(func(c *Call) observation { return observeCount(reading(c).Remaining) }),
-		"reset_ms":  valueField(func(c *Call) observation { return observeDuration(reading(c).Reset) }),
+		"reset_ms":  valueField(func(c *Call) observation { return c.judged().rounding.round(observeDuration(reading(c).Reset)) }),
 		"window_ms": valueField(func(c *Call) observation { return observeWait(reading(c).Window) }),
 	})
 }

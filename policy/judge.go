@@ -19,6 +19,15 @@ func (c *Call) Judge(r *Response) Verdict {
 	e := c.engine
 	e.judged = judged{Response: *r, secrets: e.judged.secrets}
 	defer e.judged.clear()
+	if e.program == e.builtin {
+		e.judged.rounding.on = true
+		v := e.judge.decide(c)
+		if exact, isClear := e.judged.rounding.undo(v.Wait); isClear {
+			v.Wait = exact
+			return v
+		}
+		e.judged.rounding.on = false
+	}
 	return e.judge.decide(c)
 }
 
@@ -26,9 +35,10 @@ func (c *Call) Judge(r *Response) Verdict {
 type judged struct {
 	Response
 
-	secrets []string
-	failure wire.Failure // without secrets, but for its Document
-	waits   wire.Waits
+	secrets  []string
+	failure  wire.Failure // without secrets, but for its Document
+	waits    wire.Waits
+	rounding waitRounding
 
 	hasSecrets, hasFailure, hasWaits bool
 }

@@ -129,9 +129,10 @@ func closest(variations []variation, name string, promptTokens int64) (best *var
 // scale changes each figure as it changes from one price to another.
 func (p *Price) scale(from, to *Price) {
 	for kind, figure := range p.Of {
-		switch before, after := from.Of[kind], to.Of[kind]; {
-		case before == after:
-		case before == 0 || before == figure:
+		before, after := from.Of[kind], to.Of[kind]
+		switch before {
+		case after:
+		case 0, figure:
 			p.Of[kind] = after
 		default:
 			p.Of[kind] = figure * after / before

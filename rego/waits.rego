@@ -1,4 +1,6 @@
 # How long to wait after a refusal.
+#
+# The built-in rules only pick a wait, and compare it with whole seconds. policy/rounding.go relies on that.
 package llmlimit.waits
 
 import data.llmlimit.quotations

@@ -40,7 +40,7 @@ const (
 var calls = []call{
 	compared(chat("small", "a 1 KB request and a JSON answer", request(1000, ""), chatAnswer())),
 	compared(chat("large", "a 200 KB request", request(200_000, ""), chatAnswer())),
-	compared(chat("stream", "an answer of 200 events", request(1000, streaming), chatStream(events, 0))),
+	compared(chat("stream", "an answer of 200 events, which arrive together", request(1000, streaming), chatStream(events, 0))),
 	compared(chat("slow", "the same events, 2 ms apart", request(1000, streaming), chatStream(events, 2*time.Millisecond))),
 	compared(refused("refused", "a 429 with new figures, for a new key", 1000)),
 	refused("refused-large", "the same for 200 KB", 200_000),
@@ -70,7 +70,7 @@ func compared(c call) call {
 }
 
 func chat(name, about, body string, a answer) call {
-	return call{name: name, about: about, host: openAI, path: chatPath, body: body, answer: a}
+	return call{name: name, about: about, host: openAI, path: chatPath, body: body, answer: a.atOnce()}
 }
 
 func fromKeys(name, about string, keys, size int) call {
@@ -108,7 +108,7 @@ func simulated(name, about, host, path, body string, count int, compressed bool)
 		Header: http.Header{"Accept-Encoding": {"gzip"}, "Authorization": {"Bearer sk-bench"}},
 	})
 	a := answer{header: r.Header, chunks: r.Chunks, tokens: int(r.Record.PromptTokens + r.Record.OutputTokens)}
-	return call{name: name, about: about, host: host, path: path, body: body, answer: a}
+	return call{name: name, about: about, host: host, path: path, body: body, answer: a.atOnce()}
 }
 
 func (c call) status() int {

@@ -54,13 +54,15 @@ func inEnvoy(workers int, filters func(*proxy) (rig.Listener, error)) func(*prox
 	}
 }
 
-func (p *proxy) startServe() error {
-	began := time.Now()
-	process, url, err := rig.StartServe(p.dir, limits(0), p.upstreamPort)
-	if err == nil {
-		p.startUp, p.url, p.processes = time.Since(began), url, append(p.processes, process)
+func inServe(config rig.Object, flags ...string) func(*proxy) error {
+	return func(p *proxy) error {
+		began := time.Now()
+		process, url, err := rig.StartServe(p.dir, config, p.upstreamPort, flags...)
+		if err == nil {
+			p.startUp, p.url, p.processes = time.Since(began), url, append(p.processes, process)
+		}
+		return err
 	}
-	return err
 }
 
 func (p *proxy) startHelper(cmd *exec.Cmd, port int) error {

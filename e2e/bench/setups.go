@@ -39,12 +39,16 @@ var setups = []setup{
 	{"pair", "those limits in a holder and a reader", limited, inEnvoy(1, llmlimit(rig.Pair, limits(0))), false},
 	{"single", "those limits in one instance without the flag", limited, inEnvoy(1, llmlimit(rig.Single, limits(0))), false},
 	{"policy", "those limits and a custom policy", limited, inEnvoy(1, customPolicy), false},
+	{"books", "those limits, prices, a budget and the status", limited, inEnvoy(1, llmlimit(rig.Flag, books())), false},
+	{"pool", "those limits, and a pool that renames the model", limited, inEnvoy(1, pooled), false},
 	{"100-limits", "those limits among 100", limited, inEnvoy(1, llmlimit(rig.Flag, limits(100))), false},
 	{"1000-limits", "those limits among 1,000", limited, inEnvoy(1, llmlimit(rig.Flag, limits(1000))), false},
 	{"100-patterns", "those limits among 100 that match by a pattern", limited, inEnvoy(1, llmlimit(rig.Flag, patterns(100))), false},
 	{"1000-patterns", "those limits among 1,000 that match by a pattern", limited, inEnvoy(1, llmlimit(rig.Flag, patterns(1000))), false},
 	{"two-workers", "those limits on two workers, which share each key", limited, inEnvoy(2, llmlimit(rig.Flag, limits(0))), false},
-	{"serve", "those limits in llmlimit serve", limited, (*proxy).startServe, false},
+	{"serve", "those limits in llmlimit serve", limited, inServe(limits(0)), false},
+	{"serve-books", "books in llmlimit serve", limited, inServe(books()), false},
+	{"serve-state", "the same with --state", limited, func(p *proxy) error { return inServe(books(), "--state", filepath.Join(p.dir, "state"))(p) }, false},
 	{"tokens", "json_to_metadata, sse_to_metadata, the rate limit service and Redis", peer, inEnvoy(1, metadataPeer), true},
 	{"tokens-ai", "ai_protocol_manager, Lua, the rate limit service and Redis", peer, inEnvoy(1, protocolManagerPeer), true},
 }
@@ -70,6 +74,22 @@ func limits(count int) rig.Object {
 		list = append(list, rig.Object{"name": name, "match": match, "rpm": 60})
 	}
 	return rig.Object{"limits": list}
+}
+
+func books() rig.Object {
+	list, _ := limits(0)["limits"].([]rig.Object)
+	return rig.Object{
+		"status": rig.Object{"keys": "sha256:0000000000000000"}, "prices": rig.Object{"*": rig.Object{"input": 0.001, "output": 0.001}},
+		"limits": append(list, rig.Object{"name": "money", "budget": rig.Object{"month": 1e6}, "scope": "proxy"}),
+	}
+}
+
+func pooled(p *proxy) (rig.Listener, error) {
+	var upstreams []rig.Object
+	for _, name := range []string{"a", "b", "c"} {
+		upstreams = append(upstreams, rig.Object{"name": name, "url": "https://" + openAI + "/v1", "model": "gpt-4o-" + name})
+	}
+	return llmlimit(rig.Flag, rig.With(limits(0), rig.Object{"pools": []rig.Object{{"name": "all", "upstreams": upstreams}}}))(p)
 }
 
 // patterns is limits with others that no index can rule out, so that each call tries them all.

@@ -63,6 +63,15 @@ func (a answer) body() (body []byte) {
 	return body
 }
 
+// atOnce makes one write of a stream that has no pauses. With a write for each event, a proxy reads more of them
+// together the slower it is, and so its CPU varies with the scheduler by more than a filter adds.
+func (a answer) atOnce() answer {
+	if !slices.ContainsFunc(a.chunks, func(c provider.Chunk) bool { return c.Delay > 0 }) {
+		a.chunks = []provider.Chunk{{Data: a.body()}}
+	}
+	return a
+}
+
 // wholeCall is the unit of upstream.served, so that a stream cut off at the end of a run counts in part.
 const wholeCall = 1_000_000
 
@@ -106,6 +115,7 @@ func refuse(w http.ResponseWriter, n int64) {
 	h := w.Header()
 	h.Set("content-type", "application/json")
 	h.Set("retry-after", strconv.Itoa(int(wait.Seconds())+1))
+	h.Set("retry-after-ms", strconv.FormatInt(wait.Milliseconds(), 10))
 	h.Set("x-ratelimit-limit-tokens", strconv.Itoa(limit))
 	h.Set("x-ratelimit-remaining-tokens", strconv.FormatInt(left, 10))
 	h.Set("x-ratelimit-reset-tokens", (time.Duration(limit-left) * time.Minute / limit).String())

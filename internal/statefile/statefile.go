@@ -26,11 +26,11 @@ type File struct {
 
 // Open locks a file and reads it. One that does not exist is empty, and is made by the first Save.
 func Open(path string) (*File, error) {
-	real, err := atomicfile.Resolve(path) // so that two names for one file share a lock
+	resolved, err := atomicfile.Resolve(path) // so that two names for one file share a lock
 	if err != nil {
 		return nil, fmt.Errorf("the state file: %w", err)
 	}
-	f := &File{path: real, lock: flock.New(real + ".lock")}
+	f := &File{path: resolved, lock: flock.New(resolved + ".lock")}
 	locked, err := f.lock.TryLock()
 	if err != nil {
 		return nil, fmt.Errorf("locking the state file: %w", err)
@@ -38,7 +38,7 @@ func Open(path string) (*File, error) {
 	if !locked {
 		return nil, fmt.Errorf("the state file %s is in use by another llmlimit", path)
 	}
-	f.Contents, err = read(real)
+	f.Contents, err = read(resolved)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot use the state file %s: %w. It has not been changed. To start with no counts, move it away", path, err), f.Close())
 	}

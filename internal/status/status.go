@@ -9,14 +9,20 @@ const Path = "/llmlimit/status"
 
 // The properties with which llmlimit's own proxy tells the filter what Envoy cannot. No client can set one.
 const (
-	// OperatorProperty marks a request that may have the status, and ServedProperty a proxy in which some can.
-	OperatorProperty, ServedProperty = "llmlimit_operator", "llmlimit_serves_status"
+	// OperatorProperty marks a request that may have the status.
+	OperatorProperty = "llmlimit_operator"
+	// ServedProperty marks a proxy in which some requests can.
+	ServedProperty = "llmlimit_serves_status"
 	// KeepsStateProperty means that counts outlive a restart.
 	KeepsStateProperty = "llmlimit_keeps_state"
 )
 
 // The most entries of each kind in a report. Those in the worst state come first.
-const MaxBuckets, MaxAccounts, MaxRefusals = 200, 50, 50
+const (
+	MaxBuckets  = 200
+	MaxAccounts = 50
+	MaxRefusals = 50
+)
 
 // Report is one replica's status.
 type Report struct {

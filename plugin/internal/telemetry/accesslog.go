@@ -13,10 +13,10 @@ import (
 type Totals struct {
 	tokens limit.Tokens
 	// micros is the cost of the calls that have a price, if priced. provider and model are of the latest call that was served.
-	micros          float64
-	priced          bool
-	provider, model string
-	waited          time.Duration
+	micros            float64
+	priced, hasPrices bool
+	provider, model   string
+	waited            time.Duration
 	// These are of the latest refusal. class is "" if there has been none.
 	class  policy.Class
 	reason string
@@ -29,7 +29,8 @@ func (t *Totals) Add(r *Result) {
 		for kind, count := range u.Tokens {
 			t.tokens[kind] += count
 		}
-		t.micros, t.priced, t.provider, t.model = t.micros+u.Micros, t.priced || u.Priced, u.Call.ProviderName(), u.Model
+		t.micros, t.priced, t.hasPrices = t.micros+u.Micros, t.priced || u.Priced, r.HasPrices
+		t.provider, t.model = u.Call.ProviderName(), u.Model
 	}
 	t.waited += r.Waited
 	if r.Outcome.Refused() {
@@ -40,21 +41,29 @@ func (t *Totals) Add(r *Result) {
 // Log leaves the facts of the current stream for the access log.
 func (m *Metrics) Log(call *policy.Call, t *Totals) {
 	m.logField("llmlimit_tenant", call.Tenant())
-	m.logField("llmlimit_provider", t.provider)
-	m.logField("llmlimit_model", t.model)
 	var all int64
-	for kind, count := range t.tokens {
-		m.logNumber(tokenFields[kind], count)
+	for _, count := range t.tokens {
 		all += count
 	}
 	m.logNumber("llmlimit_tokens", all)
-	if t.priced {
-		m.host.SetProperty("llmlimit_cost_micros", formatMicros(t.micros))
+	if t.hasPrices { // these fields would add a sixth to the filter's time for a small call
+		m.logBill(t)
 	}
 	m.logNumber("llmlimit_held_ms", t.waited.Milliseconds())
 	m.logField("llmlimit_class", string(t.class))
 	m.logField("llmlimit_reason", t.reason)
 	m.logNumber("llmlimit_wait_ms", t.wait.Milliseconds())
+}
+
+func (m *Metrics) logBill(t *Totals) {
+	m.logField("llmlimit_provider", t.provider)
+	m.logField("llmlimit_model", t.model)
+	for kind, count := range t.tokens {
+		m.logNumber(tokenFields[kind], count)
+	}
+	if t.priced {
+		m.host.SetProperty("llmlimit_cost_micros", formatMicros(t.micros))
+	}
 }
 
 var tokenFields = func() (names [len(limit.TokenKinds)]string) {
