@@ -58,7 +58,8 @@ This tool prepares the filter's configuration, and runs the filter without Envoy
 	})
 	root.AddCommand(
 		newConfigCommand(), newExplainCommand(), newImageCommand(), newInitCommand(), newKeyCommand(), newManifestCommand(),
-		newModuleCommand(), newSchemaCommand(), newServeCommand(), newSimulateCommand(), newStatusCommand(), newTestCommand(), newVersionCommand(),
+		newModuleCommand(), newPricesCommand(), newSchemaCommand(), newServeCommand(),
+		newSimulateCommand(), newStatusCommand(), newTestCommand(), newVersionCommand(),
 	)
 	countSingleFlags(root)
 	return root
