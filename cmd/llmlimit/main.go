@@ -58,7 +58,7 @@ This tool prepares the filter's configuration, and runs the filter without Envoy
 	})
 	root.AddCommand(
 		newConfigCommand(), newExplainCommand(), newImageCommand(), newInitCommand(), newKeyCommand(), newManifestCommand(),
-		newModuleCommand(), newPricesCommand(), newSchemaCommand(), newServeCommand(),
+		newModuleCommand(), newOverrideCommand(), newPricesCommand(), newSchemaCommand(), newServeCommand(),
 		newSimulateCommand(), newStatusCommand(), newTestCommand(), newVersionCommand(),
 	)
 	countSingleFlags(root)

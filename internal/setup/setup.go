@@ -44,6 +44,11 @@ func Load(s Sources) (*Loaded, error) {
 	if err != nil {
 		return nil, err
 	}
+	return LoadDocument(s, doc)
+}
+
+// LoadDocument is Load with doc in place of the configuration's file.
+func LoadDocument(s Sources, doc *document.Document) (*Loaded, error) {
 	compiled, err := compileDir(s.PolicyDir)
 	if err != nil {
 		return nil, err
