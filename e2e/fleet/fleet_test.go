@@ -209,24 +209,24 @@ func (d *deployment) failures(t *testing.T) (miscounts []string) {
 		miscounts = append(miscounts, fmt.Sprintf("the metric shows %d cents, want about %d", gauge, spent.Load()))
 	}
 
-	// serve is a replica like any other. It first takes whatever the Envoys gave back last.
-	for _, e := range d.envoys {
-		e.Stop()
-	}
-	d.spendThroughServe(t, budgetCalls)
-	// That one was killed too, and so may have lost a lease.
-	if n := d.spendThroughServe(t, budgetCalls+100); n < 100-budgetCalls/100 || n > 101 {
-		miscounts = append(miscounts, fmt.Sprintf("%d calls passed after the budget was raised by 100", n))
+	// Nothing is killed from here on. A replica learns that a budget is spent by leasing past its end, and
+	// refuses the call before it has given that back. Killed in between, it would take as much from the raise.
+	d.spendThroughServe(t, budgetCalls) // whatever the Envoys gave back last
+	raised := d.spendThroughServe(t, budgetCalls+100)
+	t.Logf("%d calls passed after the budget was raised by 100", raised)
+	if raised < 95 || raised > 101 {
+		miscounts = append(miscounts, fmt.Sprintf("%d calls passed after the raise, want 95 to 101", raised))
 	}
 	return miscounts
 }
 
 // spendThroughServe returns how many calls pass a new replica whose budget pays for so many in all.
+// The replica runs until the test ends.
 func (d *deployment) spendThroughServe(t *testing.T, calls int) int64 {
 	config, _ := gjson.Parse(configuration(calls / 100)).Value().(rig.Object)
 	serve, url, err := rig.StartServe(t.TempDir(), config, d.upstreamPort, "--ratelimit", rig.Loopback(d.linkPort))
 	check(t, err)
-	defer serve.Stop()
+	t.Cleanup(serve.Stop)
 	d.clients[0].Store(rig.NewClient(t, url))
 	before := d.servedTo("money").Load()
 	d.spendBudget(t, 0)
