@@ -10,12 +10,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/llmlimit/llmlimit/e2e/pooled"
 	"github.com/llmlimit/llmlimit/e2e/rig"
 	"github.com/llmlimit/llmlimit/e2e/traffic"
+	"github.com/llmlimit/llmlimit/policy"
 )
 
 var (
-	soakCalls = flag.Int("soak-calls", 24_000, "how many calls the soak sends through each Envoy")
+	soakCalls = flag.Int("soak-calls", 24_000, "how many plain HTTP calls the soak sends through each Envoy, beside its other traffic")
 	soakTime  = flag.Duration("soak-time", 3*time.Hour, "how long the soak may send calls, if that is less")
 	soakSeed  = flag.Uint64("soak-seed", 1, "the seed of the soak's calls")
 )
@@ -24,16 +26,25 @@ const (
 	soakCallers, soakSlots = 48, 100
 	// The budget never binds, and refills so slowly that one lost reservation shows.
 	soakBudget, soakWindow = 400_000_000, 30 * 24 * time.Hour
+	// The first call spends enough that the budget never fills again, which would hide a leak.
+	soakPrimer = 50_000_000
+	// soakPrice is what every token costs, in micros.
+	soakPrice     = 3
+	soakStatusKey = "dummy-status-key"
 )
 
-// soakConfig changes at each reload: whether calls wait, and whether a 200 is held.
-func soakConfig(version int) string {
+// config changes at each reload: whether calls wait, and whether a 200 is held.
+func (s *soak) config(version int) string {
 	return fmt.Sprintf(`{"stream_errors":%q,"pacing":{"max_hold":"%dms"},"limits":[
 		{"name":"budget","per":[],"concurrency":%d,"meters":[{"unit":"tokens","limit":%d,"window":"month"}]},
+		{"name":"spend","per":["model"],"budget":{"month":1000000},"scope":"proxy","reserve":"max"},
 		{"name":"per-key","rpm":100000000},
 		{"name":"scarce","match":{"model":"scarce"},"per":[],"concurrency":1,"max_wait":%q},
-		{"name":"closed","match":{"model":"closed"},"rpm":0}]}`,
-		[]string{"pass", "status"}[version%2], 50+version, soakSlots, soakBudget, []string{"30s", "30s", "0s"}[version%3])
+		{"name":"closed","match":{"model":"closed"},"rpm":0}],
+		"prices":{"*":{"input":%d,"output":%[6]d}},"status":{"keys":%q},
+		"keys":{%q:"pooled"},"pools":[{"name":"chat","match":{"tenant":"pooled"},"upstreams":%s}]}`,
+		[]string{"pass", "status"}[version%2], 50+version, soakSlots, soakBudget, []string{"30s", "30s", "0s"}[version%3],
+		soakPrice, policy.Digest(soakStatusKey), policy.Digest(rig.TeamKey), rig.JSON(s.poolUpstreams))
 }
 
 // soak is one Envoy with a listener for each install, once with Envoy's defaults and once
@@ -43,19 +54,26 @@ type soak struct {
 	source  traffic.Source
 	sockets traffic.Sockets
 	// cases answers the calls before and after the soak.
-	cases   script
+	cases         script
+	pool          *pooled.Flaky
+	poolUpstreams []rig.Object
+
 	proxies []*rig.Proxy
+	// A WebSocket needs HTTP/1 to the upstream, gRPC needs HTTP/2, and a pool an install that sees the body first.
+	forSessions, forGRPC []*rig.Proxy
+	poolURLs             []string
 	// primedAt is when each budget began to refill.
 	primedAt []time.Time
 
-	reported, refused, broken, reloads atomic.Int64
+	books   *soakBooks
+	reloads atomic.Int64
 }
 
 func TestSoak(t *testing.T) {
 	for _, envoy := range rig.Envoys() {
 		t.Run(envoy.Name, func(t *testing.T) {
 			t.Parallel()
-			s := &soak{t: t, source: traffic.Source{Seed: *soakSeed, Keys: 300, Odd: 1}}
+			s := &soak{t: t, source: traffic.Source{Seed: *soakSeed, Keys: 300, Odd: 1}, books: newSoakBooks()}
 			s.start(envoy)
 			began, stage, sent := time.Now(), min(*soakCalls/12+1, 20_000), 0
 			var memory []int64
@@ -70,8 +88,7 @@ func TestSoak(t *testing.T) {
 				memory = append(memory, size>>20)
 				t.Logf("%d MiB after %d calls", size>>20, sent)
 			}
-			t.Logf("%d calls in %v, of which %d refused here and %d broken off; %d reloads",
-				sent, time.Since(began).Round(time.Second), s.refused.Load(), s.broken.Load(), s.reloads.Load())
+			t.Logf("%d reloads in %v, under:\n%s", s.reloads.Load(), time.Since(began).Round(time.Second), s.books.summary())
 			if t.Failed() {
 				return
 			}
@@ -85,27 +102,52 @@ func TestSoak(t *testing.T) {
 }
 
 func (s *soak) start(envoy rig.Binary) {
-	// The first call spends enough that a budget never fills again, which would hide a leak.
 	s.cases = script{
-		"":      &s.sockets,
-		"prime": canned{http.StatusOK, nil, `{"usage":{"prompt_tokens":50000000,"completion_tokens":0}}`},
+		"":      http.HandlerFunc(s.serve),
+		"prime": canned{http.StatusOK, nil, fmt.Sprintf(`{"usage":{"prompt_tokens":%d,"completion_tokens":0}}`, soakPrimer)},
 		"probe": canned{http.StatusOK, nil, `{"usage":{"prompt_tokens":0,"completion_tokens":0}}`},
 	}
+	poolPorts := s.startPool()
 	for _, install := range []rig.Install{rig.Flag, rig.Pair, rig.Single} {
-		for _, setup := range []rig.Setup{{}, {BufferLimit: smallBuffer, RetryOn: "connect-failure", UpstreamHTTP2: true}} {
+		for _, setup := range []rig.Setup{{Upgrades: true}, {BufferLimit: smallBuffer, RetryOn: "connect-failure", UpstreamHTTP2: true}} {
 			setup.Target, setup.Group, setup.Reloadable = rig.Target{Envoy: envoy, Install: install}, "soak", true
-			setup.Config, setup.Upstream = soakConfig(0), s.cases
+			setup.Config, setup.Upstream, setup.Pooled = s.config(0), s.cases, poolPorts
 			s.cases[fmt.Sprint("gate", len(s.proxies))] = newGate(s.cases["probe"])
-			s.proxies = append(s.proxies, rig.Start(s.t, setup))
+			s.addListener(setup)
 		}
 	}
 	for _, p := range s.proxies {
-		wantOK(s.t, p.Do(scripted("prime", false)))
+		primer := scripted("prime", false)
+		primer.Body = chat(traffic.UsualModel, "Hello", 16)
+		wantOK(s.t, p.Do(primer))
+		s.books.tokens[traffic.UsualModel] += soakPrimer
 		s.primedAt = append(s.primedAt, time.Now())
 	}
 }
 
-// run plays the exchanges numbered from up to to, and reloads a listener after every thousand.
+func (s *soak) startPool() (ports map[string]int) {
+	s.pool, ports = pooled.NewFlaky(), map[string]int{}
+	for _, name := range rig.Vendors {
+		ports[name] = rig.StartUpstream(s.t, s.pool.Handlers[name])
+		s.poolUpstreams = append(s.poolUpstreams, rig.PoolUpstream(name, ports[name]))
+	}
+	return ports
+}
+
+func (s *soak) addListener(setup rig.Setup) {
+	p := rig.Start(s.t, setup)
+	s.proxies = append(s.proxies, p)
+	if setup.UpstreamHTTP2 {
+		s.forGRPC = append(s.forGRPC, p)
+	} else {
+		s.forSessions = append(s.forSessions, p)
+	}
+	if setup.Exact() {
+		s.poolURLs = append(s.poolURLs, p.URL)
+	}
+}
+
+// run plays the traffic numbered from up to to, and reloads a listener after every thousand.
 func (s *soak) run(from, to int) {
 	var next atomic.Int64
 	var reloading sync.Mutex
@@ -116,63 +158,11 @@ func (s *soak) run(from, to int) {
 			if n%1000 == 0 {
 				reloading.Lock()
 				count := int(s.reloads.Add(1) - 1)
-				if err := s.proxies[count%len(s.proxies)].Reload(soakConfig(1 + count/len(s.proxies))); err != nil {
+				if err := s.proxies[count%len(s.proxies)].Reload(s.config(1 + count/len(s.proxies))); err != nil {
 					s.t.Error(err)
 				}
 				reloading.Unlock()
 			}
 		}
 	})
-}
-
-func (s *soak) play(n int) {
-	e, listener := s.source.Exchange(n), n%len(s.proxies)
-	got := s.sockets.Play(s.t.Context(), s.proxies[listener].Client, e)
-	if err := got.Fault(e); err != nil {
-		s.t.Errorf("listener %d, %v: %v", listener, e, err)
-	}
-	switch {
-	case got.Local():
-		s.refused.Add(1)
-		if e.Model == traffic.UsualModel && e.Status == http.StatusOK {
-			s.t.Errorf("listener %d, %v: refused for no reason: %s", listener, e, got.Body)
-		}
-	case e.Model == traffic.ClosedModel && got.Arrived:
-		s.t.Errorf("listener %d, %v: passed a closed limit", listener, e)
-	case e.Ending != traffic.Whole:
-		s.broken.Add(1)
-	default:
-		s.reported.Add(int64(e.Tokens))
-	}
-}
-
-// checkSettled holds the buckets against the metric of what was charged, and fills every slot.
-func (s *soak) checkSettled() {
-	t, first := s.t, s.proxies[0]
-	for _, p := range s.proxies {
-		p.AwaitActive(0)
-	}
-	if faults, waiting := first.Stat(`llmlimit_errors_total`), first.Stat(`llmlimit_queue_depth`); faults != 0 || waiting != 0 {
-		t.Errorf("the filter counts %d errors and %d waiting calls", faults, waiting)
-	}
-	charged := first.Stat(`llmlimit_used_totallimit=\.=budget;.*meter=\.=tokens;`)
-	if reported := int(s.reported.Load()) + 50_000_000*len(s.proxies); charged < reported {
-		t.Errorf("%d tokens were charged, but whole answers alone reported %d", charged, reported)
-	}
-	missing := 0
-	for i, p := range s.proxies {
-		left := number(t, p.Do(scripted("probe", false)), "x-ratelimit-remaining-tokens")
-		missing += soakBudget - left + int(soakBudget*time.Since(s.primedAt[i]).Seconds()/soakWindow.Seconds())
-	}
-	t.Logf("%d tokens were charged, and the buckets lack %d", charged, missing)
-	if gap := missing - charged; max(gap, -gap) > traffic.MaxTokens/4 {
-		t.Errorf("the buckets differ from the charges by %d tokens", gap)
-	}
-	for i, p := range s.proxies {
-		name := fmt.Sprint("gate", i)
-		upstream, _ := s.cases[name].(*gate)
-		if admitted := upstream.burst(t, soakSlots+5, func(int) rig.Reply { return p.Do(scripted(name, false)) }); admitted != soakSlots {
-			t.Errorf("listener %d has %d slots, want %d", i, admitted, soakSlots)
-		}
-	}
 }

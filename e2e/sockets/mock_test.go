@@ -10,7 +10,8 @@ import (
 
 	"github.com/coder/websocket"
 	"github.com/tidwall/gjson"
-	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/llmlimit/llmlimit/e2e/traffic"
 )
 
 // Every response of the mock's uses so many tokens.
@@ -82,27 +83,8 @@ func (m *mock) respond(lane, endType string) []string {
 	if m.callsTool && number == 1 {
 		item = `{"type":"function_call","call_id":"call_1","name":"no_such_tool","arguments":"{}"}`
 	}
-	if lane != "" {
-		lane = fmt.Sprintf(`"stream_id":%q,`, lane)
-	}
-	return []string{
-		fmt.Sprintf(`{"type":"response.created",%s"response":{"id":"resp_%d"}}`, lane, number),
-		fmt.Sprintf(`{"type":"response.output_item.done",%s"item":%s}`, lane, item),
-		fmt.Sprintf(`{"type":%q,%s"response":{"id":"resp_%d","status":"completed","usage":{"input_tokens":%d,"output_tokens":%d,"total_tokens":%d}}}`,
-			endType, lane, number, inputTokens, outputTokens, totalTokens),
-	}
-}
-
-func field(number protowire.Number, parts ...[]byte) []byte {
-	var value []byte
-	for _, part := range parts {
-		value = append(value, part...)
-	}
-	return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), value)
-}
-
-func count(number protowire.Number, n uint64) []byte {
-	return protowire.AppendVarint(protowire.AppendTag(nil, number, protowire.VarintType), n)
+	response := traffic.Response{ID: fmt.Sprint("resp_", number), Lane: lane, EndType: endType, Input: inputTokens, Output: outputTokens}
+	return response.Events(`"type":"response.output_item.done","item":` + item)
 }
 
 // The SDKs decode these answers with their own descriptors, which checks the numbers.
@@ -119,18 +101,12 @@ func (m *mock) serveGRPC(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	m.responses.Add(1)
-	const assistant = 2
-	text := append(field(1, []byte("Hi")), count(2, assistant)...)
-	xaiUsage := [][]byte{count(1, outputTokens), count(2, inputTokens), count(3, totalTokens)}
-	messages := [][]byte{field(3, count(1, inputTokens), count(2, outputTokens), count(3, totalTokens))}
-	switch r.URL.Path {
-	case "/xai_api.Chat/GetCompletion":
-		messages = [][]byte{append(field(2, field(3, text)), field(9, xaiUsage...)...)}
-	case "/xai_api.Chat/GetCompletionChunk":
-		messages = [][]byte{field(2, field(1, text)), append(field(2, field(1, text)), field(6, xaiUsage...)...)}
+	messages := []string{traffic.GRPCMessage(traffic.Field(3, traffic.Count(1, inputTokens), traffic.Count(2, outputTokens), traffic.Count(3, totalTokens)))}
+	if r.URL.Path == traffic.XAIUnary || r.URL.Path == traffic.XAIStream {
+		messages = traffic.XAIAnswer(r.URL.Path, inputTokens, outputTokens, "Hi", "Hi")
 	}
 	for _, message := range messages {
-		_, _ = w.Write(append([]byte{0, 0, 0, 0, byte(len(message))}, message...))
+		_, _ = io.WriteString(w, message)
 		_ = http.NewResponseController(w).Flush()
 	}
 	w.Header().Set(http.TrailerPrefix+"grpc-status", "0")

@@ -20,6 +20,15 @@ const (
 	ClosedModel = "closed"
 )
 
+// Sessions and gRPC calls have models of their own, so that each kind has its own books.
+// All that are broken off share the last.
+const (
+	ResponsesModel = "responses"
+	RealtimeModel  = "realtime"
+	GRPCModel      = "grpc"
+	DroppedModel   = "dropped"
+)
+
 // MaxTokens is what every call asks for. It is large, so that a reservation left behind stands out.
 const MaxTokens = 100_000
 
@@ -55,13 +64,15 @@ const (
 	ResetInAnswer      Ending = "upstream resets in the answer"
 )
 
+var endings = []Ending{LeavesInRequest, LeavesBeforeAnswer, LeavesInAnswer, ResetBeforeAnswer, ResetInAnswer}
+
 // Exchange is one call, and the upstream's answer to it.
 type Exchange struct {
 	Number     int
 	Host, Path string
 	// Model is "" if the call is not for an LLM.
 	Model           string
-	HTTP2           bool
+	HTTP2, GRPC     bool
 	Request, Answer Message
 	Status          int
 	// Tokens is the usage that the answer reports.
@@ -93,6 +104,28 @@ type dice struct {
 	odd int
 }
 
+// Each kind of traffic has its own draws for a number.
+const (
+	httpDraws = iota << 56
+	grpcDraws
+	sessionDraws
+)
+
+func (s Source) dice(number int, draws uint64) dice {
+	return dice{rand.New(rand.NewPCG(s.Seed, draws|uint64(number))), s.Odd}
+}
+
+func (s Source) key(d dice) string { return fmt.Sprint("sk-", d.IntN(s.Keys)) }
+
+func (d dice) tokens() int { return 20 + d.IntN(80) }
+
+func (d dice) sometimesLimited(model string) string {
+	if d.rarely(30) {
+		return pick(d, ScarceModel, ScarceModel, ClosedModel)
+	}
+	return model
+}
+
 // rarely is true so many times in a thousand.
 func (d dice) rarely(times int) bool { return d.IntN(1000) < times*d.odd }
 
@@ -100,12 +133,10 @@ func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] 
 
 // Exchange returns the same exchange whenever it is given the same number.
 func (s Source) Exchange(number int) *Exchange {
-	d := dice{rand.New(rand.NewPCG(s.Seed, uint64(number))), s.Odd}
-	e := &Exchange{Number: number, Host: "api.openai.com", Path: "/v1/chat/completions", Model: UsualModel, HTTP2: d.IntN(3) == 0}
-	key := fmt.Sprint("sk-", d.IntN(s.Keys))
-	if d.rarely(30) {
-		e.Model = pick(d, ScarceModel, ScarceModel, ClosedModel)
-	}
+	d := s.dice(number, httpDraws)
+	e := &Exchange{Number: number, Host: "api.openai.com", Path: "/v1/chat/completions", HTTP2: d.IntN(3) == 0}
+	key := s.key(d)
+	e.Model = d.sometimesLimited(UsualModel)
 	if d.IntN(4) == 0 {
 		e.Host, e.Path = "api.anthropic.com", "/v1/messages"
 	}
@@ -123,7 +154,7 @@ func (s Source) Exchange(number int) *Exchange {
 	e.Request.frame(d)
 	e.Answer.frame(d)
 	if d.rarely(25) {
-		e.Ending = pick(d, LeavesInRequest, LeavesBeforeAnswer, LeavesInAnswer, ResetBeforeAnswer, ResetInAnswer)
+		e.Ending = pick(d, endings...)
 	}
 	if e.Ending == LeavesInAnswer && e.Status != http.StatusOK {
 		e.Ending = ResetInAnswer // the client would sit out the filter's wait for the rest
@@ -190,7 +221,7 @@ func stream(number, events, tokens int) string {
 }
 
 func (e *Exchange) drawSuccess(d dice) {
-	e.Status, e.Tokens = http.StatusOK, 20+d.IntN(80)
+	e.Status, e.Tokens = http.StatusOK, d.tokens()
 	e.Answer.Header = map[string]string{"content-type": "text/event-stream"}
 	switch {
 	case d.rarely(10):

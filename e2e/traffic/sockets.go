@@ -13,6 +13,9 @@ import (
 	"github.com/llmlimit/llmlimit/e2e/rig"
 )
 
+// patience bounds an exchange or a session, even on a busy machine.
+const patience = 2 * time.Minute
+
 // Result is what the two ends saw of an exchange.
 type Result struct {
 	Status int
@@ -26,7 +29,9 @@ type Result struct {
 }
 
 // Local reports whether the filter refused the call.
-func (r *Result) Local() bool { return r.Header.Get("x-llmlimit-source") == "local" }
+func (r *Result) Local() bool { return isLocal(r.Header) }
+
+func isLocal(header http.Header) bool { return header.Get("x-llmlimit-source") == "local" }
 
 // Fault says what no proxy may do to the exchange, whatever its limits.
 func (r *Result) Fault(e *Exchange) error {
@@ -67,7 +72,7 @@ type play struct {
 
 // Play makes the exchange's call.
 func (s *Sockets) Play(ctx context.Context, client *rig.Client, e *Exchange) *Result {
-	ctx, leave := context.WithTimeout(ctx, 2*time.Minute)
+	ctx, leave := context.WithTimeout(ctx, patience)
 	defer leave()
 	p := &play{Exchange: e, leave: leave}
 	s.plays.Store(e.Number, p)
@@ -107,6 +112,9 @@ func (p *play) read(response *http.Response) (string, error) {
 		return "", errLeft
 	}
 	body, err := io.ReadAll(response.Body)
+	if err == nil && p.GRPC && response.Trailer.Get("grpc-status") != "0" { // gRPC fails with a 200
+		err = fmt.Errorf("the gRPC call failed: %v %v", response.Header, response.Trailer)
+	}
 	return string(body), err
 }
 
@@ -177,6 +185,8 @@ func (p *play) answer(w http.ResponseWriter, r *http.Request) {
 		<-r.Context().Done()
 	case half:
 		panic(http.ErrAbortHandler)
+	case p.GRPC:
+		w.Header().Set(http.TrailerPrefix+"grpc-status", "0")
 	case m.Trailers:
 		w.Header().Set(http.TrailerPrefix+"x-last", "yes")
 	}
