@@ -32,7 +32,7 @@ func (s *soak) play(n int) {
 	if n%37 == 0 {
 		s.playSession(s.forSessions[n%len(s.forSessions)], s.source.Session(n))
 	}
-	if n%101 == 0 {
+	if n%211 == 0 {
 		s.converse(n)
 	}
 	if n%199 == 0 {

@@ -63,7 +63,7 @@ func (f *Flaky) serveOrFail(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// Faults come in runs, and are counted in calls so that a slow machine meets as many.
-	const cycle, run = 40, 8
+	const cycle, run = 24, 8
 	n := f.movable.Add(1)
 	if n%cycle < cycle-run {
 		f.memory.ServeHTTP(w, r)
