@@ -32,7 +32,7 @@ func TestOverridesExpire(t *testing.T) {
 }
 
 func TestSpellingsOfAnExpiry(t *testing.T) {
-	for _, text := range []string{"2027-01-31T18:00:00Z", "2027-01-31t18:00z", "2027-01-31 18:00 UTC", "2027-01-31 19:00:00 +01:00", "2027-01-31T18:00:00.000Z"} {
+	for _, text := range []string{"2027-01-31T18:00:00Z", "2027-01-31t18:00z", "2027-01-31 18:00 UTC", "2027-01-31 19:00:00 +01:00", "2027-01-31T18:00:00.000Z", "2027-01-31T19:00:00+0100"} {
 		l := mustParse(t, withOverride(`{"tpm":80,"until":"`+text+`"}`)).Limits[0]
 		equal(t, text, l.FiguresOf("a", "", stoppedClock{}).Until, time.Date(2027, 1, 31, 18, 0, 0, 0, time.UTC).Unix())
 	}

@@ -46,7 +46,7 @@ func TestRoundedWaitsChangeNoVerdict(t *testing.T) {
 func TestWaitsInMillisecondsShareAVerdict(t *testing.T) {
 	e, _ := newEngine(t, `{}`, "")
 	for ms := 1; ms <= 10_000; ms++ {
-		r := refusal(429, fmt.Sprintf(`{"error":{"message":"Rate limit reached. Please try again in %dms."}}`, ms), "retry-after-ms", fmt.Sprint(ms))
+		r := refusal(429, fmt.Sprintf(`{"error":{"type":"tokens","message":"Rate limit reached. Please try again in %dms."}}`, ms), "retry-after-ms", fmt.Sprint(ms))
 		equal(t, "the wait", begin(e).Judge(r).Wait, time.Duration(ms)*time.Millisecond)
 	}
 	if e.Evaluations() > 50 {

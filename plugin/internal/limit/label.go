@@ -193,7 +193,8 @@ func (l *label) carryOver(r *record, m *policy.Meter, rate bucket.Rate, afterExp
 func (r *Reservation) writeLabel(to *record) {
 	_, owned := r.Limit.Owner(r.call)
 	h := labelHeader{r.fingerprint(), r.ledger.checksum, r.naming(), uint8(len(r.meters)), !owned && to == &r.record}
-	text := append(r.ledger.label.bytes[:0], state.Bytes(&h)[:labelHeaderSize]...)
+	text := r.ledger.label.bytes[:0]
+	text = append(text, state.Bytes(&h)[:labelHeaderSize]...)
 	for i := range r.meters {
 		m := &r.meters[i]
 		size := r.size(m)
