@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -79,9 +80,6 @@ func NewProxy(ctx context.Context, c ProxyConfig) (*Proxy, error) {
 		return nil, err
 	}
 	properties := Properties{report.ServedProperty: true}
-	if c.StateFile != "" {
-		properties[report.KeepsStateProperty] = true
-	}
 	config, err := Config{
 		Properties: properties,
 		Module:     c.Module, OnProgress: c.OnProgress, Workers: cmp.Or(c.Workers, runtime.GOMAXPROCS(0)), OnFailure: FailReload,
@@ -114,6 +112,7 @@ func NewProxy(ctx context.Context, c ProxyConfig) (*Proxy, error) {
 			return nil, err
 		}
 		started = p.saver.started
+		properties[report.KeepsStateProperty] = strconv.FormatInt(int64(uptime+time.Since(started)), 10)
 	}
 	for range config.Workers {
 		p.threads = append(p.threads, newThread(shared, started))

@@ -121,3 +121,31 @@ func TestProxyShowsSpendOnlyToItsOwnMachine(t *testing.T) {
 		}
 	}
 }
+
+func TestCallsThatDiedWithTheProxyAreNoLongerInFlight(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "state")
+	var copied []byte
+	upstream := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		time.Sleep(3 * saveInterval)
+		copied, _ = os.ReadFile(file) // as a kill would leave it
+	}))
+	defer upstream.Close()
+	const plugin = `{"prices":{"m":{"request":1}},"limits":[{"name":"l","budget":{"month":1}}]}`
+	var class string
+	for range 2 {
+		p, err := NewProxy(t.Context(), ProxyConfig{Upstream: upstream.URL, Workers: 1, StateFile: file, Plugin: plugin})
+		if err != nil {
+			t.Fatal(err)
+		}
+		w := httptest.NewRecorder()
+		p.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/v1/chat/completions", strings.NewReader(`{"model":"m"}`)))
+		p.Close()
+		class = w.Header().Get("x-llmlimit-class")
+		if err := os.WriteFile(file, copied, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if class != "quota" {
+		t.Errorf("after the restart, the class is %q", class)
+	}
+}

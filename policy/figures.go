@@ -23,6 +23,8 @@ type Figures struct {
 	Meters []Meter
 	// Until is when they expire, in seconds since 1970, or 0.
 	Until int64
+	// Lasting are the meters that they change, if they expire.
+	Lasting []Meter
 	// AfterExpiry means that they have taken the place of figures that expired.
 	AfterExpiry bool
 }
@@ -154,7 +156,7 @@ func (r *overrideReader) read(n node) *override {
 		base = o.lasting
 	}
 	for _, e := range later {
-		o.temporary = append(o.temporary, Figures{Meters: e.changes.applyTo(base, e.at), Until: e.until})
+		o.temporary = append(o.temporary, Figures{Meters: e.changes.applyTo(base, e.at), Until: e.until, Lasting: base})
 	}
 	if o.lasting == nil && len(later) == 0 {
 		n.Fail(overridesNothing)

@@ -13,7 +13,7 @@ const (
 	OperatorProperty = "llmlimit_operator"
 	// ServedProperty marks a proxy in which some requests can.
 	ServedProperty = "llmlimit_serves_status"
-	// KeepsStateProperty means that counts outlive a restart.
+	// KeepsStateProperty means that counts outlive a restart. It has the monotonic time of this start, in decimal nanoseconds.
 	KeepsStateProperty = "llmlimit_keeps_state"
 )
 

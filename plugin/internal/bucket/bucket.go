@@ -30,6 +30,8 @@ type Rate struct {
 	Burst int64
 	// DoubleDebt lets debt reach twice MaxDebt, for an owner that applies the cap itself.
 	DoubleDebt bool
+	// Keeps is how much use is remembered in any case, for a rate that a higher one will follow.
+	Keeps int64
 }
 
 // RefillTime returns how long the given units take to come back.
@@ -52,7 +54,7 @@ func (r Rate) ceiling() int64 {
 	if r.DoubleDebt {
 		debt *= 2
 	}
-	return parts(r.Burst) + debt
+	return max(parts(r.Burst)+debt, parts(r.Keeps))
 }
 
 // Bucket records use, not balance, so that it stays right when its Rate
@@ -102,6 +104,9 @@ func (b Bucket) UntilFull(r Rate, now time.Duration) time.Duration {
 func (b Bucket) Used(r Rate, now time.Duration) float64 {
 	return float64(b.advance(r, now).used) / scale
 }
+
+// UpdatedAt returns the time of the last change.
+func (b Bucket) UpdatedAt() time.Duration { return b.at }
 
 // FullSince reports whether the bucket has been full at some time after then.
 func (b Bucket) FullSince(r Rate, now, then time.Duration) bool {

@@ -95,7 +95,8 @@ func (p *plugin) configure(text []byte) (err error) {
 	if p.config.Role == policy.RoleHolder {
 		return nil
 	}
-	p.config.KeepsState = p.host.Property(status.KeepsStateProperty) != nil
+	startedAt, noStateFile := strconv.ParseInt(string(p.host.Property(status.KeepsStateProperty)), 10, 64)
+	p.config.KeepsState = noStateFile == nil
 	if p.engine, err = policy.NewEngine(p.config, environment{p}); err != nil {
 		return err
 	}
@@ -122,6 +123,7 @@ func (p *plugin) configure(text []byte) (err error) {
 		p.metrics.StartPools(p.config.Pools)
 	}
 	p.admitter = admission.New(p.config, p.engine.Overrides("limits"), space, p.fleet, p.metrics)
+	p.admitter.Ledger().LoadedAt, p.admitter.Ledger().StartedAt = now, time.Duration(startedAt)
 	if p.config.Status.Enabled() || p.host.Property(status.ServedProperty) != nil {
 		p.monitor = monitor.New(space, p.admitter, router, p.metrics)
 		p.instance = strconv.FormatUint(space.Hash(state.ID{}).ID()[0]>>32, 16)

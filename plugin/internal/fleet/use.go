@@ -255,7 +255,7 @@ func (u *LeaseUse) Remaining() int64 {
 func (u *LeaseUse) Peek(now time.Duration) (used int64, age time.Duration, known bool) {
 	m := u.fleet.clock.at(now)
 	l := u.fleet.leases.load(u.id, m)
-	if !l.snapshot.taken {
+	if !l.snapshot.taken || l.spec.rateUnits != u.spec.rateUnits { // the next call will rescale it
 		return 0, 0, false
 	}
 	_, used = l.figures(m)

@@ -63,7 +63,7 @@ func (r *Reservation) Explain(o gate.Outlook) (reason, message string) {
 	case why == causeNothingAllowed && m.Unit == policy.UnitMoney:
 		return reason, openings[why] + subject + "."
 	}
-	return reason, openings[why] + subject + ": " + r.figures(m, why) + "."
+	return reason, openings[why] + subject + ": " + r.describeUse(m, why) + "."
 }
 
 var openings = [...]string{
@@ -76,7 +76,7 @@ var openings = [...]string{
 	causeOversize:       "Request too large for ",
 }
 
-func (r *Reservation) figures(m *policy.Meter, why cause) string {
+func (r *Reservation) describeUse(m *policy.Meter, why cause) string {
 	if m.Unit == policy.UnitMoney {
 		return "Limit " + formatMoney(m.Amount) + ", Spent " + formatMoney(r.spent(m))
 	}

@@ -1,6 +1,7 @@
 package limit
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 	"strings"
@@ -13,7 +14,7 @@ import (
 )
 
 // A record's ID is a hash, and its buckets hold only use. Its label says under which figures that use
-// was counted, so that a change of them can forgive debt. With a Namer it also says whose the record is.
+// was counted, so that figures.go can carry it over to others. With a Namer it also says whose the record is.
 // It lies in cells of its own, so it costs no write, and an earlier release that shares the table ignores it.
 
 // Namer says which of a call's names may be stored.
@@ -65,6 +66,8 @@ type label struct {
 	meters []policy.Meter
 	// per has the selectors but the tenant, as in "model=gpt-5".
 	limit, tenant, key, per string
+	// until is as in policy.Figures.
+	until int64
 
 	bytes []byte
 }
@@ -102,6 +105,7 @@ func (l *label) decode(r *record) bool {
 		size := min(int(number()), len(rest))
 		*name, rest = unsafe.String(unsafe.SliceData(rest), size), rest[size:]
 	}
+	l.until = number()
 	return true
 }
 
@@ -110,7 +114,8 @@ func (r *Reservation) size(m *policy.Meter) int64 {
 	return rateOf(m, r.Limit.Count, r.tariff.accounting).Burst
 }
 
-func (r *Reservation) fingerprint() (sum uint32) {
+func (r *Reservation) fingerprint() uint32 {
+	sum := uint32(r.figures.Until) * 2
 	for i := range r.meters {
 		m := &r.meters[i]
 		sum = (sum+uint32(keyOf(m)))*0x9e3779b1 + uint32(m.Amount)*0x85ebca77 + uint32(m.Burst)
@@ -161,34 +166,6 @@ func (r *Reservation) keepUntil(now time.Duration) time.Duration {
 	return until
 }
 
-// relabel brings the record's buckets and its label to the call's figures.
-func (r *Reservation) relabel(now time.Duration) {
-	old := &r.ledger.label
-	// Rego can give one record other figures from call to call, and that must forgive nothing.
-	if old.decode(&r.record) && (old.checksum != r.ledger.checksum || r.afterExpiry) {
-		for i := range r.rates {
-			old.carryOver(&r.record, r.rates[i].meter, r.rates[i].rate, r.afterExpiry, now)
-		}
-	}
-	r.writeLabel(&r.record)
-}
-
-// carryOver moves a bucket from the label's figures to a new rate. A raise forgives debt. Where a
-// higher figure has expired, the bucket stays as full as it was, or what that allowed would become debt.
-func (l *label) carryOver(r *record, m *policy.Meter, rate bucket.Rate, afterExpiry bool, now time.Duration) {
-	b, i := r.find(keyOf(m)), slices.IndexFunc(l.meters, func(old policy.Meter) bool { return keyOf(&old) == keyOf(m) })
-	if b == nil || i < 0 || l.meters[i].Amount == 0 || m.Amount == 0 || l.meters[i].Amount == m.Amount {
-		return
-	}
-	old := bucket.Rate{Amount: l.meters[i].Amount, Window: m.Window, Burst: l.meters[i].Burst, DoubleDebt: rate.DoubleDebt}
-	used := b.Used(old, now)
-	used -= max(used-float64(old.Burst), 0) * bucket.ForgivenPart(old.Amount, rate.Amount)
-	if afterExpiry && rate.Amount < old.Amount {
-		used *= float64(rate.Amount) / float64(old.Amount)
-	}
-	b.Set(rate, now, used)
-}
-
 // writeLabel labels the reservation's own record, or that of its tenant's share.
 func (r *Reservation) writeLabel(to *record) {
 	_, owned := r.Limit.Owner(r.call)
@@ -205,13 +182,17 @@ func (r *Reservation) writeLabel(to *record) {
 			text = binary.AppendUvarint(text, uint64(number))
 		}
 	}
+	var names [4]string
 	if h.naming != unnamed {
-		for _, name := range r.names(&h) {
-			name = ShortName(name)
-			text = append(binary.AppendUvarint(text, uint64(len(name))), name...)
-		}
+		names = r.names(&h)
 	}
+	for _, name := range names {
+		name = ShortName(name)
+		text = append(binary.AppendUvarint(text, uint64(len(name))), name...)
+	}
+	text = binary.AppendUvarint(text, uint64(r.figures.Until))
 	r.ledger.label.bytes = text
+	text = bytes.TrimRight(text, "\x00") // what is missing reads as 0
 	to.dropNotes(firstLabelKey, firstLabelKey+maxCells)
 	for key := int64(firstLabelKey); len(text) > 0; key++ {
 		text = text[copy(openNote[labelPart](to, key)[:], text):]

@@ -115,7 +115,7 @@ func (l *leasedMeter) open(now time.Duration) *fleet.LeaseUse {
 			rate = l.local.rate
 		}
 		l.owner.ledger.fleet.Open(&l.use, l.owner, l.owner.record.id, l.meter, rate, now)
-		l.opened, l.use.Reporter, l.use.AfterExpiry = true, l.reporter, l.owner.afterExpiry
+		l.opened, l.use.Reporter, l.use.AfterExpiry = true, l.reporter, l.owner.figures.AfterExpiry
 	}
 	l.use.Impatient = l.owner.leases.impatient
 	return &l.use

@@ -10,6 +10,7 @@ package limit
 
 import (
 	"cmp"
+	"math"
 	"time"
 
 	"github.com/llmlimit/llmlimit/plugin/internal/bucket"
@@ -31,6 +32,8 @@ type Ledger struct {
 	Pricer Pricer
 	// Namer, if not nil, has records say whose they are, so that Survey can list them.
 	Namer Namer
+	// LoadedAt is when the configuration was loaded. StartedAt is when the proxy started, if its records are older.
+	LoadedAt, StartedAt time.Duration
 
 	config                         *policy.Config
 	space                          *state.Space
@@ -106,13 +109,21 @@ func (l *Ledger) slotsInUse(r *record, limit int64, now time.Duration) int64 {
 }
 
 // read brings a copy of a record up to date.
-func (l *Ledger) read(r *record, now time.Duration) { r.decode(l.records.Read(r.id, now), now) }
+func (l *Ledger) read(r *record, now time.Duration) { l.decode(r, l.records.Read(r.id, now), now) }
+
+// decode leaves out the calls that were in flight in an earlier process. What they reserved stays charged.
+func (l *Ledger) decode(r *record, stored []byte, now time.Duration) {
+	r.decode(stored, now)
+	if l.StartedAt > 0 && r.timing().admittedAt < l.StartedAt {
+		r.dropNotes(math.MinInt64, timingKey-1)
+	}
+}
 
 // change reads a record, and stores it atomically once edit has changed it. edit may run several
 // times. It returns the time until which the buckets must be kept, or 0 to store nothing.
 func (l *Ledger) change(r *record, now time.Duration, edit func() (until time.Duration)) {
 	l.records.Rewrite(r.id, now, func(old []byte, expiry time.Duration) ([]byte, time.Duration) {
-		r.decode(old, now)
+		l.decode(r, old, now)
 		bucketsUntil := cmp.Or(r.timing().bucketsUntil, expiry)
 		until := edit()
 		if until == 0 {

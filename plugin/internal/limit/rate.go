@@ -17,7 +17,11 @@ type rateCounter struct {
 	rate   bucket.Rate
 	// takenAt is by the bucket's clock, which another worker may have moved past ours.
 	takenAt time.Duration
+	// owesNothing means that the call may empty the bucket, but adds no debt: a higher override had allowed it.
+	owesNothing bool
 }
+
+func (c *rateCounter) bucketRate() bucket.Rate { return c.rate }
 
 // rateOf returns a meter's bucket, with the provider's short enforcement window if it has one.
 func rateOf(m *policy.Meter, count policy.Count, a *policy.Accounting) bucket.Rate {
@@ -76,6 +80,9 @@ func (c *rateCounter) settle(a amount, cost int64, now time.Duration) {
 	if c.rate.DoubleDebt {
 		underCap := c.rate.Burst + c.rate.MaxDebt() - int64(b.Used(c.rate, now))
 		extra = min(extra, max(underCap, a.risked))
+	}
+	if c.owesNothing {
+		extra = min(extra, b.Remaining(c.rate, now))
 	}
 	b.Take(c.rate, now, extra)
 }

@@ -16,11 +16,11 @@ type Reservation struct {
 
 	ledger *Ledger
 	call   *policy.Call
-	meters []policy.Meter
-	// afterExpiry is as in policy.Figures.
-	afterExpiry bool
-	tariff      tariff
-	costs       costs
+	// meters are those of figures.
+	meters  []policy.Meter
+	figures policy.Figures
+	tariff  tariff
+	costs   costs
 
 	// local works on record, which is as it was last read or written. It points into rates, budgets and slots.
 	record  record
@@ -51,8 +51,8 @@ const (
 
 // Open readies r as a call's reservation on a limit, reusing its memory.
 func (l *Ledger) Open(r *Reservation, limit *policy.Limit, call *policy.Call, d *Demand, a *policy.Accounting) {
-	figures := limit.FiguresFor(call)
-	r.Limit, r.ledger, r.call, r.meters, r.afterExpiry = limit, l, call, figures.Meters, figures.AfterExpiry
+	r.figures = limit.FiguresFor(call)
+	r.Limit, r.ledger, r.call, r.meters = limit, l, call, r.figures.Meters
 	r.tariff.demand, r.tariff.accounting, r.tariff.priced = *d, a, false
 	r.costs.learned, r.costs.duration, r.costs.shown = false, 0, Reserve(a, d)
 	r.state, r.inFlight, r.served, r.record.wasRead, r.share = idle, false, false, false, nil
@@ -97,6 +97,9 @@ func (r *Reservation) openCounters(isLeased bool) {
 		default:
 			r.rates = append(r.rates, rateCounter{record: &r.record, meter: m, rate: rateOf(m, r.Limit.Count, r.tariff.accounting)})
 			rate = &r.rates[len(r.rates)-1]
+			if r.figures.Until != 0 {
+				rate.rate.Keeps = lastingAmount(&r.figures, m)
+			}
 			r.local = append(r.local, meteredCounter{m, rate})
 		}
 		if isLeased {
@@ -143,7 +146,7 @@ func (r *Reservation) Look(now time.Duration) gate.Outlook {
 	r.ledger.read(&r.record, now)
 	if (len(r.record.cells) > 0 || r.needsRecordForName()) && r.labelIsStale(&r.record) {
 		r.ledger.change(&r.record, now, func() time.Duration {
-			r.relabel(now)
+			r.relabel(&r.record, r.local, now)
 			return r.keepUntil(now)
 		})
 	}
@@ -182,6 +185,7 @@ func (r *Reservation) checkLocal(c *choice, now time.Duration) finding {
 }
 
 func (r *Reservation) outlook(f *finding, now time.Duration) gate.Outlook {
+	f.wait = waitAtMostUntilEnd(f.wait, &r.figures, f.meter, r.call)
 	o := gate.Outlook{
 		QueueID: cmp.Or(f.queueID, r.record.id), Wait: f.wait, RefillTime: f.refillTime, MaxHold: r.Limit.MaxWait,
 		Class: policy.ClassThrottle, Guess: f.meter != nil && f.meter.Unit == policy.UnitConcurrency,
@@ -212,7 +216,7 @@ func (r *Reservation) take(force bool, now time.Duration) bool {
 	var fits bool
 	r.ledger.change(&r.record, now, func() time.Duration {
 		if r.labelIsStale(&r.record) {
-			r.relabel(now)
+			r.relabel(&r.record, r.local, now)
 		}
 		r.chosen = r.choose(now)
 		f := r.checkLocal(&r.chosen, now)

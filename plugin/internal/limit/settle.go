@@ -66,6 +66,7 @@ func (r *Reservation) Settle(spent *Cost, now time.Duration) {
 					r.writeLabel(&r.record)
 				}
 				r.leaveFlight(now)
+				r.followLabel()
 				r.local.settle(&r.chosen, spent, now)
 				return r.local.fullAt(now)
 			})

@@ -69,9 +69,7 @@ func (s *tenantShare) resize(fraction float64) {
 	for _, counter := range s.owner.local {
 		switch common := counter.Counter.(type) {
 		case *rateCounter:
-			own := rateCounter{record: &s.record, meter: common.meter, rate: common.rate}
-			own.rate.Window = time.Duration(min(float64(own.rate.Window)/fraction, float64(bucket.Forever)))
-			own.rate.Burst = max(1, int64(float64(own.rate.Burst)*fraction))
+			own := rateCounter{record: &s.record, meter: common.meter, rate: partOf(common.rate, fraction)}
 			counter.Counter = &shareOfRate{own, s, common}
 		case *slotCounter:
 			own := slotCounter{common.ledger, &s.record, common.meter, max(1, int64(float64(common.limit)*fraction+0.5))}
@@ -81,9 +79,21 @@ func (s *tenantShare) resize(fraction float64) {
 	}
 }
 
+func partOf(rate bucket.Rate, fraction float64) bucket.Rate {
+	rate.Window = time.Duration(min(float64(rate.Window)/fraction, float64(bucket.Forever)))
+	rate.Burst = max(1, int64(float64(rate.Burst)*fraction))
+	return rate
+}
+
 func (s *tenantShare) look(c *choice, now time.Duration) finding {
 	s.enrol(now)
 	s.owner.ledger.read(&s.record, now)
+	if len(s.record.cells) > 0 && s.owner.labelIsStale(&s.record) {
+		s.owner.ledger.change(&s.record, now, func() time.Duration {
+			s.owner.relabel(&s.record, s.counters, now)
+			return s.counters.fullAt(now)
+		})
+	}
 	if s.record.fraction > float32(s.fraction) {
 		s.shrink(c, now)
 	}
@@ -108,6 +118,9 @@ func (s *tenantShare) take(c *choice, force bool, now time.Duration) bool {
 		s.enrol(now)
 	}
 	s.owner.ledger.change(&s.record, now, func() time.Duration {
+		if s.owner.labelIsStale(&s.record) {
+			s.owner.relabel(&s.record, s.counters, now)
+		}
 		s.taken = force || s.counters.check(c, now).wait <= 0
 		if !s.taken {
 			return 0
@@ -118,9 +131,6 @@ func (s *tenantShare) take(c *choice, force bool, now time.Duration) bool {
 			return isRate && a.needed > 0 && rate.ownWait(a, now) > 0
 		})
 		s.counters.take(c, force, now)
-		if s.owner.ledger.Namer != nil && s.owner.labelIsStale(&s.record) {
-			s.owner.writeLabel(&s.record)
-		}
 		s.record.fraction = float32(s.fraction)
 		return s.counters.fullAt(now)
 	})

@@ -52,7 +52,7 @@ func (s *Survey) Next(wall time.Time, now time.Duration, visit func(id state.ID,
 	s.ledger.records.Scan(s.row, now, func(id state.ID, stored []byte) {
 		records++
 		s.record.id = id
-		s.record.decode(stored, now)
+		s.ledger.decode(&s.record, stored, now)
 		if l := &s.label; l.decode(&s.record) && l.naming != unnamed && (l.isShared || s.Wants(l.tenant)) && s.describe(now) {
 			visit(id, &s.bucket)
 		}
@@ -89,18 +89,21 @@ func (s *Survey) describe(now time.Duration) bool {
 		if isRefundable(m.Unit) {
 			level.Reserved = s.record.inFlight(reservedKey(m.Unit), now)
 		}
-		s.measure(&level, m, figures.AfterExpiry, now)
+		used := s.measure(&level, m, &figures, now)
 		if isLeased && m.Amount > 0 {
 			s.measureFleet(&level, m, now)
 		}
-		s.finish(&level, m)
+		if level.Fleet {
+			used = float64(level.Used)
+		}
+		level.WaitMs = waitAtMostUntilEnd(s.finish(&level, m, used), &figures, m, &s.wall).Milliseconds()
 		s.bucket.Meters = append(s.bucket.Meters, level)
 	}
 	return limit != nil || s.hasOthers
 }
 
-// measure sets what this proxy has counted.
-func (s *Survey) measure(level *status.Level, m *policy.Meter, afterExpiry bool, now time.Duration) {
+// measure sets what this proxy has counted. For a rate it returns that with its fraction.
+func (s *Survey) measure(level *status.Level, m *policy.Meter, figures *policy.Figures, now time.Duration) (used float64) {
 	if share := s.bucket.Share; share > 0 && m.Amount > 0 {
 		level.Limit = max(1, int64(float64(m.Amount)*share+0.5))
 		level.Size = level.Limit
@@ -117,13 +120,18 @@ func (s *Survey) measure(level *status.Level, m *policy.Meter, afterExpiry bool,
 				size = stored.Burst // which may be the provider's
 			}
 		}
-		level.Size = max(1, int64(float64(size)*float64(level.Limit)/float64(m.Amount)))
-		rate := bucket.Rate{Amount: level.Limit, Window: m.Window, Burst: level.Size, DoubleDebt: m.Unit == policy.UnitTokens}
-		if s.bucket.Share == 0 {
-			s.label.carryOver(&s.record, m, rate, afterExpiry, now)
+		rate := bucket.Rate{Amount: m.Amount, Window: m.Window, Burst: size, DoubleDebt: m.Unit == policy.UnitTokens, Keeps: lastingAmount(figures, m)}
+		if s.bucket.Share > 0 {
+			rate = partOf(rate, s.bucket.Share)
 		}
-		level.Used = whole(s.record.bucket(m).Used(rate, now))
+		c, happened := s.ledger.changeTo(figures, &s.label, &s.wall, now)
+		if happened {
+			c.carryOver(&s.record, m, rate)
+		}
+		used = s.record.bucket(m).Used(rate, now)
+		level.Size, level.Used = rate.Burst, whole(used)
 	}
+	return used
 }
 
 // measureFleet puts the whole fleet's use in its place, if this replica has heard it.
@@ -139,14 +147,16 @@ func (s *Survey) measureFleet(level *status.Level, m *policy.Meter, now time.Dur
 	}
 }
 
-// finish works out the debt, and the wait for room for one unit.
-func (s *Survey) finish(level *status.Level, m *policy.Meter) {
+// finish works out the debt, and returns the wait for room for one unit.
+func (s *Survey) finish(level *status.Level, m *policy.Meter, used float64) time.Duration {
 	over := level.Used - level.Size
 	switch {
 	case over < 0 || m.Amount == 0 || m.Unit == policy.UnitConcurrency:
 	case m.Unit != policy.UnitMoney:
-		level.Debt, level.WaitMs = over, bucket.Rate{Amount: level.Limit, Window: m.Window}.RefillTime(over+1).Milliseconds()
+		level.Debt = over
+		return time.Duration(min((used+1-float64(level.Size))*float64(m.Window)/float64(level.Limit), float64(bucket.Forever)))
 	case over >= level.Reserved:
-		level.WaitMs = policy.PeriodEnd(m.Window, s.wall.time).Sub(s.wall.time).Milliseconds()
+		return policy.PeriodEnd(m.Window, s.wall.time).Sub(s.wall.time)
 	}
+	return 0
 }
