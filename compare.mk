@@ -1,4 +1,4 @@
-# `make compare` plays the runs of docs/pools.md through llmlimit and through LiteLLM. CI does not run it.
+# `make compare` plays the runs of docs/measurements.md through llmlimit and through LiteLLM. CI does not run it.
 # It needs Python 3.11 or later, and micromamba or else a redis-server on the PATH.
 
 # Extra flags, such as COMPARE='-run conversations'.

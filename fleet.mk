@@ -4,7 +4,7 @@
 
 e2e tools: $(T)/bin/service_cmd $(T)/redis/installed
 
-# The long forms of the fleet's tests, which print the figures in docs/fleet.md.
+# The long forms of the fleet's tests, which print the figures in docs/measurements.md.
 fleet-figures: build $(filter $(T)/%,$(ENVOYS)) $(T)/bin/service_cmd $(T)/redis/installed
 	LLMLIMIT_LONG=1 go test -count=1 -timeout 30m -v -run 'TestLargeFleet|TestSkewedLoad' ./plugin/internal/fleet
 	LLMLIMIT_LONG=1 ENVOY='$(abspath $(ENVOY))' go test -C e2e -count=1 -timeout 30m -v ./fleet

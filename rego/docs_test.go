@@ -25,11 +25,8 @@ const (
 // TestDocs checks the text between <!-- table:NAME --> and <!-- end --> in each page.
 func TestDocs(t *testing.T) {
 	pages := map[string]map[string]string{
-		providersPage: {
-			"hosts": hostsTable(t), "endpoints": endpointsTable(t), "headers": headersTable(t),
-			"counting": countingTable(t), "reasons": reasonsTable(t), "backoff": backoffTable(t),
-		},
-		clientsPage: {"clients": clientsTable(t)},
+		providersPage: {"endpoints": endpointsTable(t), "counting": countingTable(t), "reasons": reasonsTable(t)},
+		clientsPage:   {"clients": clientsTable(t)},
 	}
 	for file, tables := range pages {
 		old := string(must(os.ReadFile(file))(t))
@@ -85,30 +82,13 @@ func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys
 
 const everyProvider = `{name: data.llmlimit.identify.row(name) | some name in data.llmlimit.stage.providers}`
 
-func hostsTable(t *testing.T) string {
-	providers := query[map[string]struct {
-		Hosts, Credentials []string
-		SharedHosts        []string `json:"shared_hosts"`
-	}](t, everyProvider)
-	table := heading("Provider", "All traffic to", "LLM endpoints on", "Key headers, best first")
-	for _, name := range sortedKeys(providers) {
-		p := providers[name]
-		table += row(code(name), code(p.Hosts...), code(p.SharedHosts...), code(p.Credentials...))
+func TestThePageNamesEveryProvider(t *testing.T) {
+	page := string(must(os.ReadFile(providersPage))(t))
+	for name := range query[map[string]any](t, everyProvider) {
+		if !strings.Contains(page, code(name)) {
+			t.Errorf("%s lacks %s", providersPage, name)
+		}
 	}
-	var hosts []string
-	for _, server := range compatibleHosts(t) {
-		hosts = append(hosts, server.Hosts...)
-	}
-	return table + row("As on any other host", code(hosts...), "", "")
-}
-
-type compatibleHost struct {
-	Hosts    []string
-	Families []string `json:"limit_headers"`
-}
-
-func compatibleHosts(t *testing.T) []compatibleHost {
-	return query[[]compatibleHost](t, "data.llmlimit.tables.compatible_hosts")
 }
 
 func endpointsTable(t *testing.T) string {
@@ -122,37 +102,6 @@ func endpointsTable(t *testing.T) string {
 	} {
 		names := slices.DeleteFunc(sortedKeys(endpoints), func(name string) bool { return endpoints[name].Evidence != kind[0] })
 		table += row(kind[1], code(names...))
-	}
-	return table
-}
-
-func headersTable(t *testing.T) string {
-	families := query[map[string][]struct{ Remaining string }](t, "data.llmlimit.tables.limit_headers")
-	defaults := query[[]string](t, "data.llmlimit.tables.provider_defaults.limit_headers")
-	providers := query[map[string]struct {
-		Families []string `json:"limit_headers"`
-	}](t, everyProvider)
-	servers := compatibleHosts(t)
-	table := heading("Family", "Headers", "Read for")
-	for _, family := range sortedKeys(families) {
-		var headers, readers []string
-		for _, spelling := range families[family] {
-			headers = append(headers, strings.Replace(spelling.Remaining, "remaining", "*", 1))
-		}
-		for _, name := range sortedKeys(providers) {
-			if own := providers[name].Families; slices.Contains(own, family) && !slices.Equal(own, defaults) {
-				readers = append(readers, name)
-			}
-		}
-		for _, server := range servers {
-			if slices.Contains(server.Families, family) && !slices.Contains(defaults, family) {
-				readers = append(readers, code(server.Hosts...))
-			}
-		}
-		if slices.Contains(defaults, family) {
-			readers = append(readers, "the rest")
-		}
-		table += row(code(family), code(headers...), strings.Join(readers, ", "))
 	}
 	return table
 }
@@ -226,26 +175,13 @@ func reasonsTable(t *testing.T) string {
 	return table
 }
 
-func backoffTable(t *testing.T) string {
-	backoffs := query[map[string][]float64](t, "data.llmlimit.waits.backoffs_ms")
-	table := heading("Class", "Wait after each try, before jitter")
-	for _, class := range sortedKeys(backoffs) {
-		var steps []string
-		for _, ms := range backoffs[class] {
-			steps = append(steps, seconds(ms))
-		}
-		table += row(code(class), strings.Join(steps, ", "))
-	}
-	return table
-}
-
+// clientsTable has one row for each way of retrying. The variants of a client are told apart only in sdks.rego.
 func clientsTable(t *testing.T) string {
 	noCap := query[float64](t, "data.llmlimit.tables.no_cap")
 	clients := query[[]struct {
-		SDK, Header, Source string
-		Agent, Endpoint     []string
-		Retries             int
-		Ranges              []struct {
+		SDK     string
+		Retries int
+		Ranges  []struct {
 			From string
 			Ms   float64
 		}
@@ -253,18 +189,11 @@ func clientsTable(t *testing.T) string {
 		some sdk in array.concat(data.llmlimit.tables.sdks, [data.llmlimit.tables.unknown_sdk])
 		ordered := sort([[data.llmlimit.text.version_parts(from), from, ms] | some from, ms in sdk.waits])
 		ranges := [{"from": from, "ms": ms} | some [_, from, ms] in ordered]]`)
-	table := heading("Client", "Recognised by", "Retries", "Longest wait obeyed", "Evidence")
+	type behaviour struct{ retries, waits string }
+	var order []behaviour
+	names := map[behaviour][]string{}
 	for _, c := range clients {
-		var marks, waits []string
-		for _, part := range c.Agent {
-			marks = append(marks, code(strings.TrimSpace(part)))
-		}
-		if c.Header != "" {
-			marks = append(marks, "the header "+code(c.Header))
-		}
-		if c.Endpoint != nil {
-			marks = append(marks, "the endpoints "+code(c.Endpoint...))
-		}
+		var waits []string
 		for _, r := range c.Ranges {
 			wait := cmp.Or(map[float64]string{0: "reads no hint", noCap: "no cap"}[r.Ms], seconds(r.Ms))
 			if r.From != "0" {
@@ -272,7 +201,17 @@ func clientsTable(t *testing.T) string {
 			}
 			waits = append(waits, wait)
 		}
-		table += row(code(c.SDK), strings.Join(marks, " and "), strconv.Itoa(c.Retries), strings.Join(waits, "; "), c.Source)
+		b := behaviour{strconv.Itoa(c.Retries), strings.Join(waits, "; ")}
+		if names[b] == nil {
+			order = append(order, b)
+		}
+		if !slices.Contains(names[b], c.SDK) {
+			names[b] = append(names[b], c.SDK)
+		}
+	}
+	table := heading("Client", "Retries", "Longest wait obeyed")
+	for _, b := range order {
+		table += row(code(names[b]...), b.retries, b.waits)
 	}
 	return table
 }

@@ -69,7 +69,7 @@ var (
 // counterQueries returns the queries over counters, of the dashboard and of the manual, with a range of 12 minutes.
 func counterQueries(t *testing.T) (expressions []string) {
 	all := queries(t, ".*", "$__rate_interval_ms", "60000", "$__rate_interval", "1m", "$__interval", "1m")
-	for _, block := range manual.Pages(t, rig.Path())["docs/operating.md"].Blocks {
+	for _, block := range manual.Pages(t, rig.Path())["examples/monitoring/README.md"].Blocks {
 		if block.Language == "promql" {
 			all = append(all, strings.NewReplacer("5m", "1m", "/ 300", "/ 60").Replace(block.Text))
 		}

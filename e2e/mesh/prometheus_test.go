@@ -226,7 +226,7 @@ func checkFirstBurst(t *testing.T, p prometheus, clients []*rig.Client) {
 	panel := func(title string) string {
 		return fill.Replace(gjson.Get(read(t, monitoring("dashboard.json")), fmt.Sprintf(`panels.#(title==%q).targets.0.expr`, title)).Str)
 	}
-	runbook := manual.Pages(t, rig.Path())["docs/operating.md"].Blocks
+	runbook := manual.Pages(t, rig.Path())["examples/monitoring/README.md"].Blocks
 	refusals := runbook[slices.IndexFunc(runbook, func(b manual.Block) bool { return b.Language == "promql" })].Text
 	refusals = strings.NewReplacer(`"search"`, `"newcomer", source="local"`, "15s", "1s").Replace(refusals)
 	for _, check := range []string{

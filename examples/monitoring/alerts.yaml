@@ -2,7 +2,7 @@
 groups:
   - name: llmlimit
     rules:
-      # increase() cannot see a series' first value, so a new series counts too. docs/operating.md has the details.
+      # increase() cannot see a series' first value, so a new series counts too. README.md has the details.
       # The filter answers the futile retries itself, as "remembered".
       - alert: LlmlimitQuotaSpent
         expr: |

@@ -32,7 +32,7 @@ type Plugin struct {
 // Install is a way to put the filter into a chain.
 type Install string
 
-// The installs. docs/install.md compares them.
+// The installs. docs/installs.md compares them.
 const (
 	Flag   Install = "flag"
 	Pair   Install = "pair"

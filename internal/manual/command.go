@@ -1,6 +1,7 @@
 package manual
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -49,11 +50,11 @@ func (s *shell) run(command string) (string, error) {
 	return s.do(command)
 }
 
-// serve replaces the last proxy with one on a free port, in front of the simulated provider.
+// serve starts a proxy on a free port, or in place of the last, in front of the simulated provider.
 func (s *shell) serve(flags string) (string, error) {
-	const start = `[ -z "$served" ] || kill "$served"; : >%[2]s; llmlimit serve --workers 1 --listen 0 %[1]s >>%[2]s 2>&1 & served=$!`
+	const start = `[ -z "$served" ] || { kill "$served"; wait "$served"; }; : >%[2]s; llmlimit serve --workers 1 --listen %[3]s %[1]s >>%[2]s 2>&1 & served=$!`
 	file := filepath.Join(s.dir, ".serve.log")
-	_, err := s.do(fmt.Sprintf(start, flags, quote(file)))
+	_, err := s.do(fmt.Sprintf(start, flags, quote(file), cmp.Or(s.served, "0")))
 	for ; err == nil; _, err = s.do(`kill -0 "$served"`) {
 		log, _ := os.ReadFile(file)
 		if match := listening.FindSubmatch(log); match != nil {

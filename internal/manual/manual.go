@@ -40,7 +40,7 @@ func Pages(t testing.TB, root string) map[string]*Page {
 		t.Fatal(err)
 	}
 	pages := map[string]*Page{}
-	for _, pattern := range []string{"README.md", "docs/*.md", "examples/README.md", "examples/*/README.md"} {
+	for _, pattern := range []string{"README.md", "docs/*.md", "docs/guides/*.md", "examples/README.md", "examples/*/README.md"} {
 		files, _ := filepath.Glob(filepath.Join(root, pattern))
 		for _, file := range files {
 			p := &Page{root: root, name: strings.TrimPrefix(file, root+"/")}

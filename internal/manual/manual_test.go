@@ -1,6 +1,9 @@
 package manual
 
 import (
+	"maps"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -33,5 +36,20 @@ func TestWrongSnippetsFail(t *testing.T) {
 		if err := p.run(t, s, p.Blocks[0]); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", page, err, want)
 		}
+	}
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	for _, name := range append(slices.Collect(maps.Keys(Pages(t, "../.."))), "CHANGELOG.md") {
+		for _, err := range BrokenLinks(filepath.Join("../..", name)) {
+			t.Error(err)
+		}
+	}
+	page := filepath.Join(t.TempDir(), "a.md")
+	if err := save(page, "# It's here\n[1](#its-here) [2](a.md#gone) [3](b.md) [4](https://example.com)"); err != nil {
+		t.Fatal(err)
+	}
+	if broken := BrokenLinks(page); len(broken) != 2 {
+		t.Errorf("got %v, want links 2 and 3", broken)
 	}
 }

@@ -1,7 +1,6 @@
 // Package status is what a running filter tells of itself. The module writes it and the CLI reads it.
 //
 // The module must not link encoding/json, so write.go spells out what the tags here say.
-// docs/status.md describes each field for users.
 package status
 
 // Path is where the filter answers, on any host.

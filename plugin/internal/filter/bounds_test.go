@@ -9,7 +9,7 @@ import (
 	"github.com/llmlimit/llmlimit/host"
 )
 
-// These tests try the limits that docs/reliability.md states.
+// These tests try the limits that docs/bounds.md states.
 
 // memoryCap is what a worker's VM may ever have used. Its memory never shrinks.
 const memoryCap = 32 << 20

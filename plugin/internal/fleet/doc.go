@@ -1,7 +1,7 @@
 // Package fleet makes limits hold across proxies. Each proxy, called a replica, leases parts of
 // a limit from Envoy's rate limit service in the background, and admits calls from its leases.
 // The package never touches a stream, and must not import filter or abi.
-// docs/fleet.md gives the behaviour and its bounds.
+// docs/fleet.md gives the behaviour, and docs/bounds.md its bounds.
 //
 // # An example
 //
