@@ -54,3 +54,32 @@ func FuzzMergeData(f *testing.F) {
 		}
 	})
 }
+
+// lookupTable is as Go's linker writes it: with no zeros, so with nothing for the first function.
+func lookupTable(functions int) (segments []dataSegment) {
+	for i := lookupCopies; i <= lookupCopies*(functions-1); i++ {
+		number := binary.LittleEndian.AppendUint32(nil, uint32(i/lookupCopies))
+		value := bytes.TrimLeft(number, "\x00")
+		segments = append(segments, dataSegment{1000 + i*lookupSpacing + len(number) - len(value), bytes.TrimRight(value, "\x00")})
+	}
+	return segments
+}
+
+func TestThinningKeepsEachFunctionsFirstEntry(t *testing.T) {
+	const functions = 600 // past 256, whose low byte is zero
+	before, after := dataSegment{0, []byte{1}}, dataSegment{1 << 20, []byte("other data")}
+	whole := slices.Concat([]dataSegment{before}, lookupTable(functions), []dataSegment{after})
+	thin := thinLookupTable(whole, functions)
+	image := memoryImage(thin)
+	if len(thin) != functions+1 || image[0] != 1 || !bytes.HasSuffix(image, after.bytes) {
+		t.Errorf("%d segments are left", len(thin))
+	}
+	for want := range functions {
+		if got := binary.LittleEndian.Uint32(image[1000+want*lookupCopies*lookupSpacing:]); int(got) != want {
+			t.Fatalf("function %d is found as %d", want, got)
+		}
+	}
+	if len(thinLookupTable(whole, 2*functions)) != len(whole) {
+		t.Error("a table for other functions was thinned")
+	}
+}
