@@ -50,7 +50,8 @@ left out, not made free. Standard error says what was left out, and why.`,
 				return errors.New("no model has a usable price")
 			}
 			cmd.PrintErrf("llmlimit: models with a price: %d\n", section.Models)
-			_, err = io.WriteString(cmd.OutOrStdout(), section.YAML)
+			// The file that this is appended to may lack its final newline.
+			_, err = io.WriteString(cmd.OutOrStdout(), "\n"+section.YAML)
 			return err
 		},
 	}

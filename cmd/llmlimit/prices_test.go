@@ -12,9 +12,9 @@ func TestPricesPrintsWhatConfigAccepts(t *testing.T) {
 	if err != nil || !strings.HasSuffix(out, "prices:\n  owl: {input: 0.1, output: 0.7}\n") || !strings.Contains(diagnostics, `"gnu"`) {
 		t.Fatalf("printed %q and %q, and returned %v", out, diagnostics, err)
 	}
-	_, _, err = runCommand(t, out, "config", "-")
+	_, _, err = runCommand(t, "tenant: header:x-team"+out, "config", "-")
 	if err != nil {
-		t.Error(err)
+		t.Errorf("after a file with no final newline: %v", err)
 	}
 	out, _, err = runCommand(t, list, "prices", "-", "--provider", "groq")
 	if err == nil || out != "" {

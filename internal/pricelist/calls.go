@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/llmlimit/llmlimit/policy"
 )
 
 // place is where a call goes. Either part may be "". The host may be a pattern.
@@ -31,12 +33,16 @@ var uplifts = []struct {
 // Every place gets the conditions of all the offers, so that it inherits no tier that it does not have.
 func callsOf(offers []offer) (calls []call) {
 	conditions := conditionsOf(offers)
+	vendor := slices.IndexFunc(offers, func(o offer) bool { return o.seller.vendor })
 	add := func(at place, o offer, uplift float64) {
 		for _, c := range conditions {
-			calls = append(calls, call{at, c, o.rates.under(c).times(uplift)})
+			f := o.rates.under(c).times(uplift)
+			if vendor >= 0 {
+				f.inheritSearch(offers[vendor].rates.under(c))
+			}
+			calls = append(calls, call{at, c, f})
 		}
 	}
-	vendor := slices.IndexFunc(offers, func(o offer) bool { return o.seller.vendor })
 	if vendor >= 0 {
 		add(place{}, offers[vendor], 1)
 	}
@@ -56,6 +62,14 @@ func callsOf(offers []offer) (calls []call) {
 		}
 	}
 	return calls
+}
+
+// inheritSearch takes the vendor's fee where the list has none, which does not mean that searches are free.
+func (f figures) inheritSearch(vendor figures) {
+	_, listed := f[policy.PriceWebSearch]
+	if !listed && vendor[policy.PriceWebSearch] > 0 {
+		f[policy.PriceWebSearch] = vendor[policy.PriceWebSearch]
+	}
 }
 
 // conditionsOf pairs every tier of the offers with every size of prompt.

@@ -60,8 +60,8 @@ func TestEachCallCostsWhatTheListSays(t *testing.T) {
 		{query{Model: "owl", Tier: "priority", PromptTokens: 300_000}, "input 7 output 33"},
 		{query{Model: "owl", Provider: "openai", Host: "eu.api.openai.com", Tier: "priority"}, "input 6 output 36 web_search 0.02"},
 		{query{Model: "owl", Provider: "openai", Host: "us.api.openai.com"}, "input 2"},
-		// A reseller inherits none of the vendor's discounts, tiers or fees.
-		{query{Model: "owl", Provider: "azure", Tier: "priority", PromptTokens: 300_000}, "input 3 cache_read 3 output 11 web_search 0"},
+		// A reseller inherits none of the vendor's discounts or tiers, but its fee for a search.
+		{query{Model: "owl", Provider: "azure", Tier: "priority", PromptTokens: 300_000}, "input 3 cache_read 3 output 11 web_search 0.02"},
 		{query{Model: "lynx"}, "input 1 cache_write 1.25 cache_write_1h 1.9 output 5"},
 		{query{Model: "lynx", Speed: "fast"}, "input 3 cache_write 3.75 output 15"},
 		{query{Model: "lynx", Provider: "vertex", Host: "aiplatform.googleapis.com"}, "input 1.5 cache_write_1h 3"},
@@ -88,6 +88,49 @@ func TestEachCallCostsWhatTheListSays(t *testing.T) {
 		if got != tc.want {
 			t.Errorf("%+v costs %q; want %q", tc.q, got, tc.want)
 		}
+	}
+}
+
+func TestWhatTheListLeavesOut(t *testing.T) {
+	const tokens = `"input_cost_per_token": 2e-6, "output_cost_per_token": 15e-6`
+	section, err := Convert([]byte(`{
+		"m": {"litellm_provider": "openai", `+tokens+`, "search_context_cost_per_query": {"search_context_size_medium": 0.01},
+			"input_cost_per_token_above_272k_tokens": 4e-6, "output_cost_per_token_above_272k_tokens": 22.5e-6,
+			"input_cost_per_token_priority": 4e-6, "output_cost_per_token_priority": 30e-6,
+			"input_cost_per_token_flex": 1e-6, "input_cost_per_token_above_272k_tokens_flex": 3e-6},
+		"groq/m": {"litellm_provider": "groq", `+tokens+`, "search_context_cost_per_query": {"search_context_size_medium": 0}},
+		"azure/m": {"litellm_provider": "azure", `+tokens+`}}`), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	loaded, err := setup.Parse("prices.yaml", []byte(section.YAML), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for want, q := range map[string]query{
+		"input 8 output 45":   {Model: "m", Tier: "priority", PromptTokens: 300_000},
+		"input 3 output 22.5": {Model: "m", Tier: "flex", PromptTokens: 300_000},
+		"web_search 0.01":     {Model: "m", Provider: "azure"},
+		"web_search 0":        {Model: "m", Provider: "groq"},
+	} {
+		got := priceOf(&loaded.Config.Prices, q, want)
+		if got != want {
+			t.Errorf("%+v costs %q; want %q", q, got, want)
+		}
+	}
+}
+
+func TestNoTextOfTheListReachesATerminalRaw(t *testing.T) {
+	const list = `{"\u001b[2Jm": {"litellm_provider": "\u001b[2Jacme"}}`
+	for _, name := range []string{"nobody", "[2Jacme"} {
+		_, err := Convert([]byte(list), []string{name})
+		if err == nil || strings.Contains(err.Error(), "\x1b") {
+			t.Errorf("%s gives %q", name, err)
+		}
+	}
+	section, err := Convert([]byte(list), nil)
+	if err != nil || strings.Contains(fmt.Sprint(section.YAML, section.LeftOut.Lines()), "\x1b") {
+		t.Errorf("got %+v, %v", section, err)
 	}
 }
 

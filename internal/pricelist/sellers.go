@@ -97,7 +97,8 @@ func choose(names []string, list map[string]entry) (chosen map[string]bool, err 
 			meanings[alias] = append(meanings[alias], e.provider())
 		}
 	}
-	known := slices.Sorted(maps.Keys(meanings))
+	// An error shows these names, and the list is a stranger's text.
+	known := slices.DeleteFunc(slices.Sorted(maps.Keys(meanings)), func(name string) bool { return !document.IsSafeName(name) })
 	chosen = map[string]bool{}
 	for _, given := range names {
 		name, found := document.FindName(given, known)

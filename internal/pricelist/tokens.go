@@ -73,26 +73,26 @@ func (e entry) tokenRates() rates {
 			r[condition{"fast", above}] = r[condition{"priority", above}]
 		}
 	}
+	search, hasSearch := e.part("search_context_cost_per_query")["search_context_size_medium"].(float64)
 	for _, f := range r {
 		maps.Copy(f, firstPositive(policy.PriceRequest, e.number("input_cost_per_request")))
-		maps.Copy(f, firstPositive(policy.PriceWebSearch, e.part("search_context_cost_per_query").number("search_context_size_medium")))
+		if hasSearch {
+			f[policy.PriceWebSearch] = max(search, 0)
+		}
 	}
 	return r
 }
 
-// tokens falls back as LiteLLM does: to the standard tier for a prompt as long, and then to a shorter prompt.
 func (e entry) tokens(c condition) figures {
-	var suffixes []string
-	for _, above := range slices.Backward(e.thresholds()) {
-		if above <= c.above {
-			suffixes = append(suffixes, aboveSuffix(above)+"_"+c.tier, aboveSuffix(above))
-		}
-	}
+	passed := slices.DeleteFunc(e.thresholds(), func(above int64) bool { return above > c.above })
 	f := figures{}
 	for kind, fields := range tokenFields {
-		perToken, found := e.first(fields, suffixes)
-		if found {
-			f[kind] = perToken * 1e6
+		for _, field := range fields {
+			perToken, found := e.perToken(field, c.tier, passed)
+			if found {
+				f[kind] = perToken * 1e6
+				break
+			}
 		}
 	}
 	// Reasoning that costs what output does goes on doing so in a tier, though the list does not repeat it there.
@@ -102,16 +102,27 @@ func (e entry) tokens(c condition) figures {
 	return f
 }
 
-func (e entry) first(fields, suffixes []string) (float64, bool) {
-	for _, field := range fields {
-		for _, suffix := range suffixes {
-			figure, found := e[field+suffix].(float64)
-			if found {
-				return figure, true
-			}
+// perToken returns a field's figure in a tier, for a prompt that has passed the thresholds.
+// Where the list has none for the pair, the tier's figure rises as the standard one does.
+func (e entry) perToken(field, tier string, passed []int64) (figure float64, found bool) {
+	var shorter float64 // the standard figure below the threshold
+	for _, above := range passed {
+		own, hasOwn := e[field+aboveSuffix(above)+"_"+tier].(float64)
+		standard, hasStandard := e[field+aboveSuffix(above)].(float64)
+		switch {
+		case hasOwn:
+			figure = own
+		case hasStandard && shorter > 0 && figure != shorter:
+			figure *= standard / shorter
+		case hasStandard:
+			figure = standard
 		}
+		if hasStandard {
+			shorter = standard
+		}
+		found = found || hasOwn || hasStandard
 	}
-	return 0, false
+	return figure, found
 }
 
 // times multiplies the figures for tokens.
