@@ -71,7 +71,7 @@ func (r *AnswerReader) Reset(h Headers) {
 			r.headerOutput = r.reported.has(tagOutput)
 		case "x-ms-served-model":
 			r.bill.servedModel = intern(truncate(value, maxModel))
-		case "x-amzn-bedrock-service-tier":
+		case "x-amzn-bedrock-service-tier", "x-gemini-service-tier":
 			r.bill.bill.Tier = intern(truncate(value, maxModel))
 		case "x-amzn-bedrock-cache-read-input-token-count":
 			r.reported.set(tagReadBeside, figure(value))

@@ -34,7 +34,7 @@ func (r *AnswerReader) leave(t tag, bracket byte) {
 		r.takeFigures(t == tagRunningUsage)
 	case tagItemUsage:
 		r.takeItem()
-	case tagInputDetails, tagCacheDetails, tagOutputDetails, tagPass:
+	case tagInputDetails, tagCacheDetails, tagOutputDetails, tagPass, tagOutputItem:
 		r.bill.leave(t)
 	case tagDocument:
 		r.takeFigures(false)
@@ -139,7 +139,7 @@ func (r *AnswerReader) note(t tag, text []byte, quoted bool) bool {
 	case tagIterationInput, tagIterationRead, tagIterationWrite, tagIterationOutput:
 		count := max(parseCount(text), 0)
 		r.document.iterations[t-tagIterationInput] += count
-		r.bill.pass[t-tagIterationInput] = count
+		r.bill.passes.figures[t-tagIterationInput] = count
 	case tagInstanceTokens:
 		r.instanceTokens += max(parseCount(text), 0)
 	default:
@@ -159,6 +159,8 @@ func (r *AnswerReader) noteType(name string) bool {
 		r.document.errors.declared = true
 	case "message_stop":
 		r.finished = true
+	case "response.web_search_call.completed":
+		r.bill.searches.announced++
 	case "image_generation.completed", "image_edit.completed":
 		r.addImage()
 	case "image_generation.partial_image", "image_edit.partial_image", "response.image_generation_call.partial_image", "speech.audio.delta":

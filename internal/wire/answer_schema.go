@@ -55,7 +55,9 @@ var usageMembers = joined(billedUsageMembers, members{
 	"seconds prompt_audio_seconds":              value(tagSeconds),
 	"pages_processed":                           value(tagPages),
 	"iterations models": (&node{tag: tagPass, rest: ignored}).with(members{
-		"model":                       value(tagDetailName),
+		"model":                       value(tagPassModel),
+		"type":                        value(tagPassType),
+		"cache_creation":              object(members{"ephemeral_1h_input_tokens": value(tagPassCacheWrite1h)}),
 		"input_tokens":                value(tagIterationInput),
 		"cache_read_input_tokens":     value(tagIterationRead),
 		"cache_creation_input_tokens": value(tagIterationWrite),
@@ -74,6 +76,7 @@ var (
 	runningUsageNode = &node{tag: tagRunningUsage, rest: ignored, members: usageNode.members}
 	errorNode        = &node{use: useRaw, tag: tagError, rest: ignored}
 	finishReason     = members{"finish_reason stop_reason completion_reason done_reason": value(tagFinishReason)}
+	outputItems      = (&node{tag: tagOutputItem, rest: ignored}).with(outputItemMembers)
 	embeddingNode    = &node{use: usePieces, tag: tagEmbedding, rest: numbers} // numbers, or base64
 )
 
@@ -108,6 +111,9 @@ var answerMembers = func() members {
 	candidate := object(finishReason, generated, groundingMembers)
 	delta := text(partMembers, finishReason, members{"usage": usageNode})
 	item := (&node{rest: numbers}).with(members{"b64_json url bytes_base64_encoded gcs_uri": value(tagImage), "embedding": embeddingNode})
+	output := (&node{use: useText, tag: tagOutputItem, rest: ignored}).with(partMembers, finishReason, outputItemMembers, members{
+		"choices": choice, "results": item, "task_id": value(tagTaskID), "task_status": value(tagStatus),
+	})
 	return joined(billedAnswerMembers, members{
 		"usage usage_info meta amazon-bedrock-invocationmetrics": usageNode,
 		"usage_metadata": runningUsageNode,
@@ -118,6 +124,7 @@ var answerMembers = func() members {
 		// A string in Ollama's answers, and the whole of Gemini's in Code Assist's.
 		"response interaction": text(billedAnswerMembers, members{
 			"usage meta": usageNode, "usage_metadata": runningUsageNode, "error": errorNode, "id": value(tagID), "candidates": candidate,
+			"output": outputItems,
 		}),
 		// An object in Anthropic's message_start, and a string in an error with no wrapper.
 		"message": (&node{use: useRaw, tag: tagMessage, rest: ignored}).with(partMembers, members{"usage": runningUsageNode, "model": value(tagBillModel)}),
@@ -133,7 +140,7 @@ var answerMembers = func() members {
 		"generated_text":                          partNode.proving(showsGeneration),
 		"delta":                                   delta,
 		"content_block_delta":                     object(members{"delta": delta}),
-		"output":                                  text(partMembers, finishReason, members{"choices": choice, "results": item, "task_id": value(tagTaskID), "task_status": value(tagStatus)}),
+		"output":                                  output,
 		"results":                                 object(members{"output_text": partNode, "token_count": value(tagOutput)}),
 		"pages":                                   object(members{"markdown": partNode}),
 		"data":                                    item,

@@ -1,7 +1,7 @@
 package wire
 
 import (
-	"strconv"
+	"cmp"
 	"strings"
 )
 
@@ -13,21 +13,16 @@ type Bill struct {
 	CacheWrite1h, CacheWrite12h, AudioInput, AudioCacheRead, ImageInput, AudioOutput, ImageOutput int64
 
 	WebSearches int64
-	// Dollars is the cost that the provider states, or 0.
-	Dollars float64
+	// Dollars is the cost that the provider states, or 0. StatesZero means that it does state 0.
+	Dollars    float64
+	StatesZero bool
+	// FeeDollars is a gateway's charge on top of a vendor's that is not stated.
+	FeeDollars float64
 	// Passes are the parts of the Usage that name a model of their own, such as an advisor.
 	Passes []Pass
-	// LongestPrompt is that of the largest pass, where the Usage is the sum of several. Otherwise it is 0.
+	// LongestPrompt is that of the largest run that is not in Passes, where the Usage is the sum of several. Otherwise it is 0.
 	LongestPrompt int64
 }
-
-// Pass is one run of a model within a call.
-type Pass struct {
-	Model string
-	Usage Usage
-}
-
-const maxPasses = 16
 
 // The places that only a billReader is told of.
 const (
@@ -38,6 +33,7 @@ const (
 	tagCacheWrite12h
 	tagAudioCacheRead
 	tagWebSearches
+	tagPremiumSearches
 	tagSearchQuery
 	tagToolImageInput
 	tagToolImageOutput
@@ -50,11 +46,18 @@ const (
 	tagCacheDetails
 	tagOutputDetails
 	tagPass
+	tagOutputItem
 	// These are inside such an object.
 	tagDetailName
 	tagDetailCount
 	tagDetailAudio
 	tagDetailImage
+	tagPassModel
+	tagPassType
+	tagPassCacheWrite1h
+	tagItemType
+	tagItemStatus
+	tagItemAction
 	numAnswerTags
 )
 
@@ -70,6 +73,7 @@ var (
 		"cache_creation":            object(members{"ephemeral_1h_input_tokens": value(tagCacheWrite1h)}),
 		"cache_details":             details(tagCacheDetails, members{"ttl": value(tagDetailName), "input_tokens": value(tagDetailCount)}), // Bedrock
 		"server_tool_use":           object(members{"web_search_requests": value(tagWebSearches)}),
+		"connectors":                object(members{"web_search": value(tagWebSearches), "web_search_premium": value(tagPremiumSearches)}), // Mistral
 
 		"input_tokens_by_modality":                                                    details(tagInputDetails),
 		"cache_tokens_details cached_tokens_by_modality":                              details(tagCacheDetails),
@@ -107,24 +111,26 @@ type billReader struct {
 	servedModel string
 	// The image tool's tokens are reported apart from the usage.
 	toolInput, toolOutput int64
-	// vendorCost is on top of the stated cost if the caller has its own key with the gateway's vendor.
-	vendorCost   float64
-	ownVendorKey bool
+	premiumSearches       int64
+	cost                  costReader
+	passes                passReader
+	searches              searchCounter
 
-	// These are of the object in progress.
+	// These are of the details in progress.
 	name                string
 	count, audio, image int64
-	pass                [len(iterationFigures)]int64
 }
 
 func (b *billReader) enter(t tag, bracket byte) {
-	switch {
-	case t == tagSearchQuery:
+	switch t {
+	case tagSearchQuery:
 		b.bill.WebSearches = 0
-	case t == tagPass && bracket == '[':
-		b.bill.Passes = nil
-	case t >= tagInputDetails:
-		b.name, b.count, b.audio, b.image, b.pass = "", 0, 0, 0, [len(b.pass)]int64{}
+	case tagPass:
+		b.passes.enter(bracket)
+	case tagOutputItem:
+		b.searches.enter(bracket)
+	case tagInputDetails, tagCacheDetails, tagOutputDetails:
+		b.name, b.count, b.audio, b.image = "", 0, 0, 0
 	}
 }
 
@@ -147,11 +153,9 @@ func (b *billReader) leave(t tag) {
 			bill.CacheWrite1h = b.count
 		}
 	case tagPass:
-		u := Usage{Input: b.pass[0], CacheRead: b.pass[1], CacheWrite: b.pass[2], Output: b.pass[3], HasInput: true, HasOutput: true}
-		bill.LongestPrompt = max(bill.LongestPrompt, u.Prompt())
-		if b.name != "" && len(bill.Passes) < maxPasses {
-			bill.Passes = append(bill.Passes, Pass{b.name, u})
-		}
+		b.passes.leave()
+	case tagOutputItem:
+		b.searches.leave()
 	}
 }
 
@@ -175,15 +179,12 @@ func (b *billReader) value(t tag, text []byte) {
 		b.name = nameIn(text, "")
 	case tagSearchQuery:
 		bill.WebSearches += int64(min(len(text), 1))
-	case tagCost:
-		bill.Dollars = parseCost(text, 1)
-	case tagCostTicks:
-		const ticksInDollar = 1e10
-		bill.Dollars = parseCost(text, ticksInDollar)
-	case tagVendorCost:
-		b.vendorCost = parseCost(text, 1)
-	case tagOwnVendorKey:
-		b.ownVendorKey = isTrue(text)
+	case tagCost, tagCostTicks, tagVendorCost, tagOwnVendorKey:
+		b.cost.value(t, text)
+	case tagPassModel, tagPassType, tagPassCacheWrite1h:
+		b.passes.value(t, text)
+	case tagItemType, tagItemStatus, tagItemAction:
+		b.searches.value(t, text)
 	default:
 		count := b.countAt(t)
 		*count = orEarlier(parseCount(text), *count)
@@ -200,6 +201,8 @@ func (b *billReader) countAt(t tag) *int64 {
 		return &b.bill.AudioCacheRead
 	case tagWebSearches:
 		return &b.bill.WebSearches
+	case tagPremiumSearches:
+		return &b.premiumSearches
 	case tagToolImageInput:
 		return &b.toolInput
 	case tagToolImageOutput:
@@ -220,16 +223,6 @@ func nameIn(text []byte, earlier string) string {
 	return intern(truncate(plainText(text), maxModel))
 }
 
-// parseCost returns 0 for what cannot be the cost of one call.
-func parseCost(text []byte, unitsInDollar float64) float64 {
-	const mostDollars = 10_000
-	units, _ := strconv.ParseFloat(unsafeString(text), 64)
-	if dollars := units / unitsInDollar; dollars > 0 && dollars <= mostDollars {
-		return dollars
-	}
-	return 0
-}
-
 // addToolTokens adds to a usage what was reported apart from it.
 func (b *billReader) addToolTokens(u *Usage) {
 	if u.HasInput {
@@ -244,9 +237,10 @@ func (b *billReader) finish() Bill {
 	}
 	bill.Tier = strings.TrimPrefix(bill.Tier, "ON_DEMAND_") // Vertex has ON_DEMAND_PRIORITY
 	bill.ImageInput, bill.ImageOutput = bill.ImageInput+b.toolInput, bill.ImageOutput+b.toolOutput
-	if b.ownVendorKey {
-		bill.Dollars += b.vendorCost
-	}
+	bill.WebSearches = cmp.Or(bill.WebSearches+b.premiumSearches, b.searches.count())
+	bill.Passes, bill.LongestPrompt = b.passes.named, b.passes.longestUnnamed
+	bill.CacheWrite1h = max(bill.CacheWrite1h, b.passes.cacheWrite1h) // the figure beside the list leaves some runs out
+	b.cost.fill(&bill)
 	return bill
 }
 

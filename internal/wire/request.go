@@ -26,6 +26,8 @@ type Request struct {
 	Continues bool
 	// JobModel is the "modelId" by which Bedrock's jobs name theirs.
 	JobModel string
+	// Fallbacks lists the models that may answer in place of Model, in lower case and with spaces. It is "" if none may.
+	Fallbacks string
 	// ResultID names the earlier work whose result a gRPC call fetches.
 	ResultID string
 	// Speed and ServiceTier choose a kind of capacity.
@@ -82,6 +84,7 @@ const (
 	tagEventType
 	tagSpeed
 	tagServiceTier
+	tagFallback
 	// These are in gRPC messages.
 	tagProtoModel
 	tagProtoMedia
@@ -112,7 +115,7 @@ var (
 	}
 	// Any member that is not listed counts as part of the prompt.
 	requestSchema  = (&node{rest: anyText}).with(requestMembers)
-	requestMembers = joined(outputOptions, optionGroups, reasoningOptions, promptMembers, members{
+	requestMembers = joined(outputOptions, optionGroups, reasoningOptions, promptMembers, fallbackMembers, members{
 		"model":               value(tagModel).proving(hasModel),
 		"model_id":            value(tagJobModel),
 		"stream":              value(tagStream),
@@ -323,12 +326,16 @@ func inByteOrderMark(c byte) bool {
 	return c == byteOrderMark[0] || c == byteOrderMark[1] || c == byteOrderMark[2]
 }
 
-func (s *RequestSkimmer) enter(t tag, _ byte) {
+func (s *RequestSkimmer) enter(t tag, bracket byte) {
 	switch t {
 	case tagModel:
 		s.request.Doubtful = true
 	case tagAgentInput:
 		s.request.ForAgent = true
+	case tagFallback:
+		if bracket == '{' && s.request.Fallbacks == "" {
+			s.request.addFallback(unnamedFallback)
+		}
 	}
 }
 
@@ -360,6 +367,10 @@ func (s *RequestSkimmer) value(t tag, text []byte, quoted bool) {
 		r.ForAgent = true
 	case tagJobModel:
 		r.JobModel = intern(truncate(unsafeString(text), maxModel))
+	case tagFallback:
+		if quoted {
+			r.addFallback(unsafeString(text))
+		}
 	case tagSpeed:
 		r.Speed = intern(truncate(unsafeString(text), maxModel))
 	case tagServiceTier:

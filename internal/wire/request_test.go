@@ -67,7 +67,7 @@ func TestRequestFacts(t *testing.T) {
 		"deep arrays":    {`{"parameters":` + strings.Repeat("[", 99) + strings.Repeat("]", 99) + `,"model":"m"}`, Request{Model: "m"}},
 		"escaped key":    {`{"mod\u0065l":"gpt\u002d4o\/x","\u006dax_tokens":3}`, Request{Model: "gpt-4o/x", MaxTokens: 3}},
 		"other case":     {`{"MODEL":"m","Max_To` + "\u212a" + `en\u017f":3}`, Request{Model: "m", MaxTokens: 3}},
-		"near misses":    {`{"models":"a","mode":"b","model ":"c","":"d","max_tokens_":4}`, Request{}},
+		"near misses":    {`{"modelz":"a","mode":"b","model ":"c","":"d","max_tokens_":4}`, Request{}},
 		"repeated alike": {`{"model":"m","model":"\u006d"}`, Request{Model: "m"}},
 		"repeated":       {`{"model":"cheap","model":"dear"}`, Request{Model: "dear", Doubtful: true}},
 		"repeated case":  {`{"model":"dear","Model":"cheap"}`, Request{Model: "cheap", Doubtful: true}},

@@ -119,7 +119,7 @@ var serverSchemas = func() [ProtocolGeminiLive + 1]*node {
 		"type": value(tagEventName), "stream_id": value(tagEventLane), "response_id": value(tagResponseID),
 		"delta": {use: usePieces, tag: tagDelta, rest: ignored},
 		"response": object(billedAnswerMembers, members{
-			"id": value(tagResponseID), "usage": usageNode,
+			"id": value(tagResponseID), "usage": usageNode, "output": outputItems,
 			"error": errorNode, "status_details": object(members{"error": errorNode}),
 		}),
 		"session": object(members{
@@ -195,7 +195,7 @@ func (r *ServerReader) Finish() *Event {
 
 func (r *ServerReader) enter(t tag, bracket byte) {
 	switch t {
-	case tagInputDetails, tagCacheDetails, tagOutputDetails:
+	case tagInputDetails, tagCacheDetails, tagOutputDetails, tagOutputItem:
 		r.event.Output.bill.enter(t, bracket)
 	case tagModelTurn:
 		r.event.Kind = max(r.event.Kind, EventOutput)
@@ -205,7 +205,7 @@ func (r *ServerReader) enter(t tag, bracket byte) {
 }
 
 func (r *ServerReader) leave(t tag, bracket byte) {
-	if t >= tagInputDetails && t <= tagOutputDetails && bracket == '}' {
+	if (t >= tagInputDetails && t <= tagOutputDetails || t == tagOutputItem) && bracket == '}' {
 		r.event.Output.bill.leave(t)
 	}
 }

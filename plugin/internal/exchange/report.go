@@ -70,7 +70,8 @@ func (r *report) encode() string {
 	for _, text := range texts {
 		encoded = append(binary.AppendUvarint(encoded, uint64(len(*text))), *text...)
 	}
-	return string(append(encoded, state.Bytes(&r.survey)...))
+	// The fallbacks come last, where a release that does not know them looks no further.
+	return string(append(append(encoded, state.Bytes(&r.survey)...), r.body.Fallbacks...))
 }
 
 func decodeReport(encoded []byte) (r report, found bool) {
@@ -96,6 +97,6 @@ func decodeReport(encoded []byte) (r report, found bool) {
 		size = min(size, uint64(len(encoded)))
 		*text, encoded = string(encoded[:size]), encoded[size:]
 	}
-	state.Decode(&r.survey, encoded)
+	r.body.Fallbacks = string(state.Decode(&r.survey, encoded))
 	return r, true
 }

@@ -34,6 +34,16 @@ func streamed(data ...string) host.Response {
 	return failure(200, events(data...), "content-type", "text/event-stream")
 }
 
+const (
+	mainPass    = `{"type":"message","input_tokens":1000,"output_tokens":100}`
+	hourOfCache = `"cache_creation_input_tokens":100000,"cache_creation":{"ephemeral_1h_input_tokens":100000}`
+	searched    = `{"type":"response.web_search_call.completed","item_id":"ws"}`
+	searchItem  = `{"type":"web_search_call","status":"completed","action":{"type":"search"}}`
+	// searchItems has two that are paid for.
+	searchItems = `"output":[` + searchItem + `,{"action":{"type":"open_page"},"type":"web_search_call"},{"type":"web_search_call"},` +
+		`{"type":"web_search_call","status":"failed"},{"type":"message","content":[{"type":"web_search_call"}]}],`
+)
+
 func TestPricesMatchTheInvoice(t *testing.T) {
 	const tokens = `"usage":{"input_tokens":1000,"output_tokens":100`
 	answer := func(members string, headers ...string) host.Response {
@@ -66,7 +76,7 @@ func TestPricesMatchTheInvoice(t *testing.T) {
 			`{"input_tokens":2000,"output_tokens":200,"type":"advisor_message","model":"opus"}]}`), "", 49_500},
 		"a fallback":          {routerURL, "cheap", "", answer(`"model":"opus",` + tokens + `}`), "opus", 22_500},
 		"a dearer snapshot":   {chatURL, "gpt", "", answer(`"model":"gpt-2020-01-01",` + tokens + `}`), "", 5500},
-		"an unlisted answer":  {chatURL, "gpt", "", answer(`"model":"internal-7",` + tokens + `}`), "internal-7", 2000},
+		"an unlisted answer":  {chatURL, "gpt", "", answer(`"model":"internal-7",` + tokens + `}`), "", 2000},
 		"a stated cost":       {routerURL, "cheap", "", answer(tokens + `,"cost":1.5,"cost_details":{"upstream_inference_cost":1.4}}`), "", 1_500_000},
 		"with one's own key":  {routerURL, "cheap", "", answer(tokens + `,"cost":0.05,"is_byok":true,"cost_details":{"upstream_inference_cost":1}}`), "", 1_050_000},
 		"a cost with parts":   {chatURL, "cheap", "", answer(tokens + `,"cost":{"input_tokens_cost":0.1,"total_cost":0.25}}`), "", 250_000},
@@ -78,11 +88,33 @@ func TestPricesMatchTheInvoice(t *testing.T) {
 		"Gemini's kinds": {geminiURL, "gemini", "", answer(`"candidates":[{"finishReason":"STOP","groundingMetadata":{"webSearchQueries":["a","b"]}}],"modelVersion":"gemini",` +
 			`"usageMetadata":{"promptTokenCount":1000,"candidatesTokenCount":100,"totalTokenCount":1100,"trafficType":"ON_DEMAND_PRIORITY",` +
 			`"promptTokensDetails":[{"modality":"AUDIO","tokenCount":600},{"modality":"TEXT","tokenCount":400}],"candidatesTokensDetails":[{"tokenCount":90,"modality":"IMAGE"}]}`), "", 38_000},
-		"a connector":            {"https://api.mistral.ai/v1/conversations", "gpt", "", answer(`"usage":{"prompt_tokens":188,"completion_tokens":55,"total_tokens":7355,"connector_tokens":7112}`), "", 7850},
-		"a deployment":           {azureURL, "prod", "", answer(`"model":"gpt-2026-03-01",` + tokens + `}`), "gpt-2026-03-01", 4000},
-		"a deployment by header": {azureURL, "prod", "", answer(`"model":"prod",`+tokens+`}`, "x-ms-served-model", "gpt"), "gpt", 4000},
-		"a stored prompt":        {responsesURL, "", `"prompt":{"id":"p"},`, answer(`"model":"gpt",` + tokens + `}`), "gpt", 2000},
-		"images":                 {imagenURL, "imagen", `"instances":[{"prompt":"a cat"}],`, answer(`"predictions":[{"gcsUri":"a"},{"gcsUri":"b"}]`), "", 80_000},
+		"an advisor's cache": {messagesURL, "sonnet", "", answer(tokens + `,"iterations":[` + mainPass +
+			`,{"type":"advisor_message","model":"opus",` + hourOfCache + `}]}`), "", 4500 + 3_000_000},
+		"a compaction's cache": {messagesURL, "sonnet", "", answer(tokens + `,"cache_creation":{"ephemeral_1h_input_tokens":0},` +
+			`"iterations":[{"type":"compaction",` + hourOfCache + `},` + mainPass + `]}`), "", 604_500},
+		"an advisor's long prompt": {messagesURL, "gpt", "", answer(tokens + `,"iterations":[` + mainPass +
+			`,{"type":"advisor_message","model":"opus","input_tokens":200001}]}`), "", 2000 + 3_000_015},
+		"an advisor's short prompts": {messagesURL, "sonnet", "", answer(tokens + `,"iterations":[` + mainPass +
+			strings.Repeat(`,{"type":"advisor_message","model":"gpt","input_tokens":100000}`, 20) + `]}`), "", 4500 + 2_000_000},
+		"a tier lost in a header":        {geminiURL, "gemini", `"service_tier":"priority",`, answer(tokens+`}`, "x-gemini-service-tier", "standard"), "", 2000},
+		"searches as items":              {responsesURL, "gpt", "", answer(searchItems + tokens + `}`), "", 22_000},
+		"searches as items and a figure": {responsesURL, "gpt", "", answer(searchItems + tokens + `},"tool_usage":{"web_search":{"num_requests":3}}`), "", 32_000},
+		"searches in a stream": {responsesURL, "gpt", "", streamed(searched, searched, searched, `{"type":"response.output_item.done","item":`+searchItem+`}`,
+			`{"type":"response.completed","response":{`+searchItems+tokens+`}}}`), "", 22_000},
+		"searches that are not listed": {responsesURL, "gpt", "", streamed(searched, searched, searched, searched,
+			`{"type":"response.completed","response":{"output":[],`+tokens+`}}}`), "", 42_000},
+		"a connector's searches":       {"https://api.mistral.ai/v1/conversations", "gpt", "", answer(tokens + `,"connectors":{"web_search":1,"web_search_premium":2,"code_interpreter":4}}`), "", 32_000},
+		"a cost of 0":                  {routerURL, "gpt", "", answer(tokens + `,"cost":0}`), "", 0},
+		"a cost of 0 from a fallback":  {routerURL, "gpt", `"models":["x/y:free"],`, answer(`"model":"x/y:free",` + tokens + `,"cost":0,"is_byok":false}`), "x/y:free", 0},
+		"a cost of 0 from any server":  {chatURL, "gpt", "", answer(tokens + `,"cost":0}`), "", 2000},
+		"one's own key and no fee":     {routerURL, "gpt", "", answer(tokens + `,"cost":0,"cost_details":{"upstream_inference_cost":1}}`), "", 1_000_000},
+		"one's own key and no cost":    {routerURL, "gpt", "", answer(tokens + `,"cost":0,"is_byok":true}`), "", 2000},
+		"one's own key and only a fee": {routerURL, "gpt", "", answer(tokens + `,"cost":0.0001,"is_byok":true}`), "", 2100},
+		"a connector":                  {"https://api.mistral.ai/v1/conversations", "gpt", "", answer(`"usage":{"prompt_tokens":188,"completion_tokens":55,"total_tokens":7355,"connector_tokens":7112}`), "", 7850},
+		"a deployment":                 {azureURL, "prod", "", answer(`"model":"gpt-2026-03-01",` + tokens + `}`), "gpt-2026-03-01", 4000},
+		"a deployment by header":       {azureURL, "prod", "", answer(`"model":"prod",`+tokens+`}`, "x-ms-served-model", "gpt"), "gpt", 4000},
+		"a stored prompt":              {responsesURL, "", `"prompt":{"id":"p"},`, answer(`"model":"gpt",` + tokens + `}`), "gpt", 2000},
+		"images":                       {imagenURL, "imagen", `"instances":[{"prompt":"a cat"}],`, answer(`"predictions":[{"gcsUri":"a"},{"gcsUri":"b"}]`), "", 80_000},
 	} {
 		for _, budget := range []string{``, `,"limits":[{"name":"l","budget":{"day":100},"scope":"proxy"}]`} {
 			h := start(t, host.Config{Plugin: `{` + invoicePrices + budget + `}`})
@@ -164,6 +196,14 @@ func TestASocketsTurnsAreBilled(t *testing.T) {
 	same(t, "the log", s.FilterState("llmlimit_cost_micros"), "6420")
 }
 
+func TestASocketsSearchesAreBilled(t *testing.T) {
+	h := start(t, host.Config{Plugin: `{` + invoicePrices + `}`})
+	s := dial(h, responsesURL)
+	say(h, s.Client, `{"type":"response.create","model":"gpt","input":"a"}`)
+	say(h, s.Server, created("1", ""), `{"type":"response.completed","response":{"id":"1",`+searchItems+`"usage":{"input_tokens":1000,"output_tokens":100}}}`)
+	same(t, "the metric", h.Metric("llmlimit_spend_micros_total"), 22_000)
+}
+
 func withLocalBudget(figures string) host.Config {
 	return host.Config{Plugin: `{` + invoicePrices + `,"limits":[{"name":"l","scope":"proxy",` + figures + `}]}`, Workers: 2}
 }
@@ -221,12 +261,4 @@ func TestImagesOnAGeneralEndpointMeetABudget(t *testing.T) {
 	_, passed := together(h, 10, r, slow(failure(200, `{"predictions":[{"gcsUri":"a"},{"gcsUri":"b"}]}`), time.Second))
 	same(t, "calls that pass together", passed, 2)
 	expect(t, h.Do(r, nil), 429, "x-llmlimit-reason", "l:budget/day")
-}
-
-func TestADeploymentOfAModelWithNoPriceIsStopped(t *testing.T) {
-	c := withLocalBudget(`"budget":{"day":100}`)
-	c.Workers = 1
-	h, r := start(t, c), post(azureURL, "k", prompt("", 5, ""))
-	expect(t, h.Do(r, always(failure(200, `{"model":"new","usage":{"prompt_tokens":7,"completion_tokens":3}}`))), 200)
-	expect(t, h.Do(r, nil), 429, "x-llmlimit-reason", "l:no_price")
 }

@@ -58,8 +58,8 @@ func (r *Reservation) Explain(o gate.Outlook) (reason, message string) {
 	case why == causeUnavailable:
 		return r.Limit.Name + ":unavailable", "The service that counts " + owner + " cannot be reached."
 	case why == causeNoPrice:
-		return r.Limit.Name + ":no_price", "This model has no price for this kind of call, so it cannot be charged to " +
-			subject + ". The operator can add it to `prices`."
+		return r.Limit.Name + ":no_price", r.ledger.Pricer.describeModel(r.call, &r.tariff.demand) +
+			" has no price for this kind of call, so it cannot be charged to " + subject + ". The operator can add it to `prices`."
 	case why == causeNothingAllowed && m.Unit == policy.UnitMoney:
 		return reason, openings[why] + subject + "."
 	}

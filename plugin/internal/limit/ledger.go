@@ -57,7 +57,7 @@ func NewLedger(space *state.Space, config *policy.Config, f *fleet.Fleet) *Ledge
 	histories.Expendable = true
 	return &Ledger{
 		config: config, space: space, fleet: f, checksum: config.Checksum(),
-		Pricer:      Pricer{&config.Prices, map[[2]string]string{}},
+		Pricer:      Pricer{&config.Prices, deployments{}},
 		records:     space.Table("limits", rows, config.Capacity),
 		heartbeats:  space.Table("beats", 64, 4096),
 		histories:   histories,

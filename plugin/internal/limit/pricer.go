@@ -2,6 +2,7 @@ package limit
 
 import (
 	"cmp"
+	"strconv"
 	"strings"
 
 	"github.com/llmlimit/llmlimit/internal/document"
@@ -11,20 +12,22 @@ import (
 
 // Pricer finds one worker's prices for calls.
 type Pricer struct {
-	prices *policy.Prices
-	// deployments has the model that last answered for each of Azure's, by its host and name.
-	deployments map[[2]string]string
+	prices      *policy.Prices
+	deployments deployments
 }
-
-const maxDeployments = 4096
 
 // Spend is what a call has cost.
 type Spend struct {
-	// Model is the one that answered, if that is known to differ from the one asked for.
+	// Model is the one whose price was used. Where none was, it is the one that answered.
 	Model string
 	// Micros means something only if Priced.
 	Micros float64
 	Priced bool
+
+	// atMost, if not 0, is the micros for a call that is not Priced, with the dearest price for what has none.
+	atMost float64
+	// price is set for a call with fallbacks, which has reserved at the dearest.
+	price *policy.Price
 }
 
 // Use is what a call has used, for the books.
@@ -55,57 +58,51 @@ func (p *Pricer) forBudget(call *policy.Call, d *Demand) (price policy.Price, fo
 		return jobPrice, d.StartsJob || d.OpensSocket
 	}
 	q := p.prices.Query(call, &d.Request)
-	deployed := p.deployed(&q)
-	if !call.Doubtful {
-		price, found = p.find(&q, deployed)
+	price, found = p.expected(call, d, &q)
+	if !found && hasDeployments(&q) && p.deployments.expire(&q, call) {
+		price, found = p.expected(call, d, &q)
 	}
-	if !found && (call.Doubtful || call.MayRunAnyModel() || hasDeployments(&q) && deployed == "") {
-		price, found = p.prices.Dearest(), true
-	}
-	return price, found && covers(&price, d.Endpoint)
-}
-
-func hasDeployments(q *policy.PriceQuery) bool { return q.Provider == "azure" }
-
-func (p *Pricer) deployed(q *policy.PriceQuery) string {
-	if !hasDeployments(q) {
-		return ""
-	}
-	return p.deployments[[2]string{q.Host, q.Model}]
-}
-
-// learn returns the model behind a deployment. Some of Azure's APIs answer with the deployment's own name.
-func (p *Pricer) learn(q *policy.PriceQuery, answered string) string {
-	known := p.deployed(q)
-	if answered == "" || answered == known || answered == q.Model && known != "" {
-		return known
-	}
-	if len(p.deployments) >= maxDeployments {
-		clear(p.deployments)
-	}
-	p.deployments[[2]string{strings.Clone(q.Host), strings.Clone(q.Model)}] = answered
-	return answered
-}
-
-// find prefers the price of the model that answered, which may be "", to that of the model asked for.
-func (p *Pricer) find(asked *policy.PriceQuery, answered string) (policy.Price, bool) {
-	price, found := p.prices.Find(asked)
-	if answered == "" || answered == asked.Model {
-		return price, found
-	}
-	actual := asked.WithModel(answered)
-	other, listed := p.prices.Find(&actual)
-	switch {
-	case !found || !listed:
-	case wire.SameModel(asked.Model, answered): // a snapshot can have a price of its own
-		listed = other.Model == answered
-	default:
-		listed = other.Model != "*" && !wire.ResellsModel(asked.Model, answered)
-	}
-	if listed {
-		return other, true
+	if found && d.Fallbacks != "" {
+		price = p.prices.Dearest()
 	}
 	return price, found
+}
+
+// expected returns the price of the model that a call will start on.
+func (p *Pricer) expected(call *policy.Call, d *Demand, q *policy.PriceQuery) (policy.Price, bool) {
+	var b billedModel
+	deployed := p.deployments.model(q)
+	if !call.Doubtful {
+		b = p.billed(call, &d.Request, *q, deployed, false)
+	}
+	if !b.priced && (hidesModel(call, d) || hasDeployments(q) && deployed == "") {
+		b.price, b.priced = p.prices.Dearest(), true
+	}
+	return b.price, b.priced && covers(&b.price, d.Endpoint)
+}
+
+// hidesModel reports a request that does not show which model will run first.
+func hidesModel(call *policy.Call, d *Demand) bool {
+	return call.Doubtful || call.MayRunAnyModel() || call.Model == "" && d.Fallbacks != ""
+}
+
+// describeModel names the model whose price a budget has looked for, to start a sentence.
+func (p *Pricer) describeModel(call *policy.Call, d *Demand) string {
+	q := p.prices.Query(call, &d.Request)
+	deployed := p.deployments.model(&q)
+	switch {
+	case call.Doubtful || !isShowable(q.Model):
+		return "This model"
+	case deployed != q.Model && isShowable(deployed):
+		return "The model " + strconv.Quote(deployed) + ", which the deployment " + strconv.Quote(q.Model) + " runs,"
+	}
+	return "The model " + strconv.Quote(q.Model)
+}
+
+const modelPunctuation = "-_.:/@+"
+
+func isShowable(model string) bool {
+	return document.IsWord(model, modelPunctuation) && !document.LooksLikeCredential(model)
 }
 
 func (p *Pricer) spend(call *policy.Call, d *Demand, u *wire.Usage, bill *wire.Bill) Spend {
@@ -113,118 +110,78 @@ func (p *Pricer) spend(call *policy.Call, d *Demand, u *wire.Usage, bill *wire.B
 	switch {
 	case call.Doubtful: // its name could be any text
 		q = q.WithModel(answered)
-	case hasDeployments(&q):
-		answered = p.learn(&q, answered)
+	case hasDeployments(&q) && d.Fallbacks == "": // a fallback says nothing of the deployment
+		answered = p.deployments.learn(&q, answered, call)
 	}
-	spend := Spend{Model: q.Model}
-	if answered != "" && !wire.SameModel(q.Model, answered) && !wire.ResellsModel(q.Model, answered) {
-		spend.Model = answered
+	model := q.Model
+	if answered != "" && !isSpellingOf(q.Model, answered) {
+		model = answered
 	}
+	// Only OpenRouter's 0 is known to mean free. Other servers write it where they have not counted.
+	isFree := bill.StatesZero && u.HasOutput && q.Provider == "openrouter"
 	switch {
 	case p.prices.Empty():
-		return spend
-	case bill.Dollars > 0 && p.prices.Dollar > 0:
-		spend.Micros, spend.Priced = bill.Dollars*p.prices.Dollar*policy.Micros, true
-		return spend
-	case spend.Model == "" && (call.Doubtful || call.MayRunAnyModel()):
-		return spend
+	case (bill.Dollars > 0 || isFree) && p.prices.Dollar > 0:
+		return Spend{Model: model, Micros: p.microsOf(bill.Dollars), Priced: true}
+	case answered != "" || d.Fallbacks == "" && !hidesModel(call, d):
+		return p.byPriceList(call, d, q, answered, *u, *bill)
 	}
+	return Spend{Model: model}
+}
+
+func (p *Pricer) microsOf(dollars float64) float64 { return dollars * p.prices.Dollar * policy.Micros }
+
+// byPriceList charges each model for its own part of the usage.
+func (p *Pricer) byPriceList(call *policy.Call, d *Demand, q policy.PriceQuery, answered string, u wire.Usage, bill wire.Bill) Spend {
 	q.Speed, q.Tier = cmp.Or(bill.Speed, q.Speed), cmp.Or(bill.Tier, q.Tier)
+	sum, allPriced, fellBack := p.microsOf(bill.FeeDollars), true, false
+	for i := range bill.Passes {
+		pass := &bill.Passes[i]
+		model := strings.ToLower(pass.Model)
+		if isSpellingOf(cmp.Or(answered, q.Model), model) {
+			bill.LongestPrompt, fellBack = max(bill.LongestPrompt, pass.LongestPrompt), fellBack || pass.FellBack
+			continue
+		}
+		ofPass := q
+		ofPass.PromptTokens = pass.LongestPrompt
+		b := p.billed(call, &d.Request, ofPass, model, pass.Advised || pass.FellBack)
+		if !b.priced || !b.price.CoversText {
+			b.price, allPriced = p.prices.Dearest(), false
+		}
+		sum += micros(&b.price, &Demand{}, &pass.Usage, &wire.Bill{CacheWrite1h: pass.CacheWrite1h})
+		takeOut(pass, &u, &bill)
+	}
 	if u.HasInput {
 		q.PromptTokens = cmp.Or(bill.LongestPrompt, u.Prompt())
 	}
-	price, found := p.find(&q, answered)
-	if spend.Priced = found && covers(&price, d.Endpoint); spend.Priced {
-		passes, rest := p.passes(&q, &price, *u, bill)
-		spend.Micros = passes + price.Of[policy.PriceRequest]*policy.Micros + micros(&price, d, &rest, bill)
+	b := p.billed(call, &d.Request, q, answered, fellBack)
+	spend := Spend{Model: b.name}
+	switch {
+	case !b.priced || !covers(&b.price, d.Endpoint):
+		b.price, allPriced = p.prices.Dearest(), false
+	case d.Fallbacks != "":
+		spend.price = new(b.price)
+	}
+	sum += callMicros(&b.price, d, &u, &bill)
+	if allPriced {
+		spend.Micros, spend.Priced = sum, true
+	} else {
+		spend.atMost = sum
 	}
 	return spend
 }
 
+// takeOut leaves what the other passes have used.
+func takeOut(pass *wire.Pass, u *wire.Usage, bill *wire.Bill) {
+	u.Input, u.Output = max(u.Input-pass.Usage.Input, 0), max(u.Output-pass.Usage.Output, -u.Reasoning)
+	u.CacheRead, u.CacheWrite = max(u.CacheRead-pass.Usage.CacheRead, 0), max(u.CacheWrite-pass.Usage.CacheWrite, 0)
+	bill.CacheWrite1h -= pass.CacheWrite1h
+}
+
 // answeringModel returns "" for text that is no model's name, since that goes into metrics and logs.
 func answeringModel(bill *wire.Bill) string {
-	if !document.IsWord(bill.Model, "-_.:/@+") || document.HasCredentialPrefix(bill.Model) {
+	if !document.IsWord(bill.Model, modelPunctuation) || document.HasCredentialPrefix(bill.Model) {
 		return ""
 	}
 	return strings.TrimPrefix(strings.ToLower(bill.Model), "models/")
-}
-
-// passes returns the micros for the passes that other models ran, and the usage that is left. One with no price stays in that.
-func (p *Pricer) passes(main *policy.PriceQuery, mainPrice *policy.Price, u wire.Usage, bill *wire.Bill) (sum float64, rest wire.Usage) {
-	for i := range bill.Passes {
-		pass := &bill.Passes[i]
-		q := main.WithModel(strings.ToLower(pass.Model))
-		q.PromptTokens = pass.Usage.Prompt()
-		price, found := p.prices.Find(&q)
-		if !found || price.Model == mainPrice.Model || price.Model == "*" || wire.ResellsModel(main.Model, q.Model) {
-			continue
-		}
-		sum += micros(&price, &Demand{}, &pass.Usage, &wire.Bill{})
-		u.Input, u.Output = max(u.Input-pass.Usage.Input, 0), max(u.Output-pass.Usage.Output, -u.Reasoning)
-		u.CacheRead, u.CacheWrite = max(u.CacheRead-pass.Usage.CacheRead, 0), max(u.CacheWrite-pass.Usage.CacheWrite, 0)
-	}
-	return sum, u
-}
-
-// micros prices all of a usage but the request itself. It takes the tokens as they were reported, whatever weights a limit gives them.
-func micros(p *policy.Price, d *Demand, u *wire.Usage, bill *wire.Bill) (sum float64) {
-	tokens := TokensOf(d, u)
-	images, seconds, pages := piecesOf(d, u)
-	counts := [policy.NumPriceKinds]int64{
-		policy.PriceInput: tokens[0], policy.PriceCacheRead: u.CacheRead, policy.PriceCacheWrite: u.CacheWrite,
-		policy.PriceOutput: u.Output, policy.PriceReasoning: u.Reasoning,
-		policy.PriceImage: images, policy.PriceAudioSecond: seconds, policy.PricePage: pages, policy.PriceWebSearch: bill.WebSearches,
-	}
-	split := func(whole, part policy.PriceKind, count int64) {
-		count = max(min(count, counts[whole]), 0)
-		counts[whole], counts[part] = counts[whole]-count, counts[part]+count
-	}
-	split(policy.PriceCacheWrite, policy.PriceCacheWrite1h, bill.CacheWrite1h)
-	split(policy.PriceCacheWrite, policy.PriceCacheWrite12h, bill.CacheWrite12h)
-	split(policy.PriceCacheRead, policy.PriceAudioCacheRead, bill.AudioCacheRead)
-	split(policy.PriceInput, policy.PriceAudioInput, bill.AudioInput-bill.AudioCacheRead)
-	split(policy.PriceInput, policy.PriceImageInput, bill.ImageInput)
-	split(policy.PriceOutput, policy.PriceAudioOutput, bill.AudioOutput)
-	split(policy.PriceOutput, policy.PriceImageOutput, bill.ImageOutput)
-	switch {
-	case d.Endpoint == wire.EndpointImages && bill.ImageOutput == 0:
-		split(policy.PriceOutput, policy.PriceImageOutput, u.Output)
-	case d.Endpoint == wire.EndpointSpeech:
-		split(policy.PriceOutput, policy.PriceAudioOutput, u.Output)
-	}
-	for kind, count := range counts {
-		if policy.PriceKind(kind) >= policy.PriceRequest {
-			count *= policy.Micros
-		}
-		sum += float64(count) * p.Of[kind]
-	}
-	return sum
-}
-
-// covers reports whether a price has a figure for what an endpoint makes. Some media
-// models are billed by the token, but a price for every model is not meant for them.
-func covers(p *policy.Price, endpoint wire.Endpoint) bool {
-	var own float64
-	image, audio, page := p.Of[policy.PriceImage], p.Of[policy.PriceAudioSecond], p.Of[policy.PricePage]
-	switch endpoint {
-	case wire.EndpointImages:
-		own = image
-	case wire.EndpointTranscriptions, wire.EndpointSpeech:
-		own = audio
-	case wire.EndpointOCR:
-		own = page
-	default:
-		return p.CoversText || makesImages(p, endpoint)
-	}
-	return own > 0 || p.Of[policy.PriceRequest] > 0 || p.Model != "*" && (p.CoversText || image+audio+page == 0)
-}
-
-// makesImages reports a model that only its price shows to be one for images, since the endpoint runs any kind.
-func makesImages(p *policy.Price, endpoint wire.Endpoint) bool {
-	switch endpoint {
-	case wire.EndpointPredict, wire.EndpointInvoke, wire.EndpointDashScope, wire.EndpointGenerateContent, wire.EndpointInteractions,
-		wire.EndpointInvocations, wire.EndpointJobs, "":
-		return p.Of[policy.PriceImage] > 0 && p.Model != "*"
-	}
-	return false
 }

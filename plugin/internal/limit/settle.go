@@ -29,7 +29,7 @@ func (r *Reservation) Cost(seen *wire.Usage, spend *Spend, unseen Unseen, f *For
 		f = &Forecast{}
 	}
 	possible, _ := f.fillIn(d, seen, unseen)
-	most := r.tariff.cost(&possible)
+	most := r.tariff.guessedCost(&possible, spend)
 	for i := range r.meters {
 		m := &r.meters[i]
 		cost[m.Unit] = max(cost[m.Unit], capped(m, most[m.Unit]))

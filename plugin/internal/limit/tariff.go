@@ -1,6 +1,8 @@
 package limit
 
 import (
+	"slices"
+
 	"github.com/llmlimit/llmlimit/internal/wire"
 	"github.com/llmlimit/llmlimit/policy"
 )
@@ -38,7 +40,8 @@ func (t *tariff) reservedMoney(reserved *Cost) int64 {
 		}
 		money = t.money(&expected)
 	}
-	if d.StartsJob && p.Model == "*" { // that text is free does not say that a job is
+	// That text is free does not say that a job is, nor a search or anything else with a price.
+	if d.StartsJob && p.Model == "*" || slices.Max(p.Of[:]) > 0 {
 		return max(money, 1)
 	}
 	return money
@@ -56,14 +59,23 @@ func (t *tariff) cost(u *wire.Usage) Cost {
 // finalCost is cost for a call that has ended.
 func (t *tariff) finalCost(u *wire.Usage, spend *Spend) Cost {
 	spent := t.cost(u)
-	if t.priced && spend.Priced {
-		spent[policy.UnitMoney] = roundUp(spend.Micros)
+	if t.priced && (spend.Priced || spend.atMost > 0) {
+		spent[policy.UnitMoney] = roundUp(max(spend.Micros, spend.atMost))
+	}
+	return spent
+}
+
+// guessedCost is cost for what a call that has ended may have used.
+func (t *tariff) guessedCost(u *wire.Usage, spend *Spend) Cost {
+	spent := t.cost(u)
+	if t.priced && spend.price != nil {
+		spent[policy.UnitMoney] = roundUp(callMicros(spend.price, &t.demand, u, &wire.Bill{}))
 	}
 	return spent
 }
 
 func (t *tariff) money(u *wire.Usage) int64 {
-	return roundUp(t.price.Of[policy.PriceRequest]*policy.Micros + micros(&t.price, &t.demand, u, &wire.Bill{}))
+	return roundUp(callMicros(&t.price, &t.demand, u, &wire.Bill{}))
 }
 
 func roundUp(micros float64) int64 {
