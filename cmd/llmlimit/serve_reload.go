@@ -38,7 +38,7 @@ func (o *serveOptions) keepReloading(ctx context.Context, watcher *setup.Watcher
 			return
 		}
 		running = loaded.JSON
-		logger.Print("reloaded the policy")
+		logger.Print("reloaded the configuration")
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup

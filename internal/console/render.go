@@ -37,7 +37,7 @@ func Render(out io.Writer, replicas []*Replica, mostRows int) {
 		}
 	}
 	if len(limits.rows) == 0 {
-		_, _ = fmt.Fprintln(out, "\nNo limit has any use to show.")
+		_, _ = fmt.Fprintln(out, "\nNo bucket to show. One is listed while it is in use, from its first call after the status was turned on.")
 	}
 	for _, t := range []*table{&limits, &refusals, &accounts} {
 		if leftOut := t.write(out, mostRows); leftOut > 0 {

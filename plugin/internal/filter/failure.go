@@ -129,6 +129,9 @@ func (j *judgement) steers() bool {
 func (c *call) advise(now time.Duration) {
 	j := &c.judgement
 	j.advice = advice.Advice{}
+	if c.upstreamsFault() && j.verdict.Class == policy.ClassNone {
+		j.fault = "status-" + strconv.Itoa(c.answer.Status)
+	}
 	if c.upstreamsFault() && c.failOver(now) || !j.steers() {
 		return
 	}

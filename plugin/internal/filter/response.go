@@ -51,6 +51,8 @@ type judgement struct {
 	advice  advice.Advice
 	// byHeaders is the verdict before the body was seen, if the client had to be advised by that.
 	byHeaders policy.Verdict
+	// fault is as in telemetry.Result.
+	fault string
 }
 
 const statusSwitchingProtocols = 101
@@ -126,6 +128,7 @@ func (c *call) failedInProxy(status int, now time.Duration) bool {
 	if c.routed() && c.routing.route.Sent() && (status >= 500 || detail == "route_not_found") {
 		c.routing.route.Failed(pool.Failure{}, now)
 		c.answer.Status, c.judgement.verdict = status, policy.Verdict{Class: policy.ClassNone}
+		c.judgement.fault = "no-answer"
 		c.failOver(now)
 		c.editInPlace()
 	}

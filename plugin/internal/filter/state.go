@@ -99,6 +99,7 @@ func (c *callState) result() telemetry.Result {
 	result := telemetry.Result{
 		Call: &c.facts, Demand: &c.demand, Outcome: j.outcome, Served: c.answer.served, Use: &c.answer.use, HasPrices: !c.plugin.config.Prices.Empty(),
 		Waited: c.reservation.Snapshot().Waited, Verdict: &j.verdict, Wait: max(j.advice.Whole, j.advice.Tell), FailedOver: j.advice.Elsewhere,
+		Fault: j.fault,
 	}
 	if c.answer.beganAt != 0 {
 		result.Limits, result.AnsweredAt = &c.answer.Limits, c.answer.beganAt

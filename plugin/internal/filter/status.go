@@ -108,6 +108,10 @@ func (c *callState) noteForStatus(r *telemetry.Result, upstream state.ID) {
 	case telemetry.RefusedUpstream:
 		m.NoteRefusal(r.Call, &refusal, now)
 		answer.Refusal = &refusal
+	case telemetry.Error:
+		if r.Fault != "" {
+			m.NoteRefusal(r.Call, &monitor.Refusal{Source: advice.SourceUpstream, Class: policy.ClassNone, Reason: r.Fault}, now)
+		}
 	}
 	// A key that the provider has rejected is no account.
 	if r.Served && c.demand.Spends || answer.Refusal != nil || upstream != (state.ID{}) {

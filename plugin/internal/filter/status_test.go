@@ -166,6 +166,15 @@ func TestTheStatusShowsAPoolsBrokenUpstream(t *testing.T) {
 	same(t, "accounts", fmt.Sprint(len(accounts), " ", accounts[0].Name, " ", accounts[0].Belief, " ", accounts[1].Belief), "3 reserved broken working")
 }
 
+func TestAFailoverHidesNoCause(t *testing.T) {
+	h := start(t, pooled(threeUpstreams, ","+statusSection))
+	c := h.Do(teamChat(), always(failure(401, `{"error":{"code":"invalid_api_key","message":"Incorrect API key provided."}}`)))
+	expect(t, c, 503)
+	same(t, "the log's reason", c.FilterState("llmlimit_reason"), "status-401")
+	r := askStatus(t, h).Refusals[0]
+	same(t, "the status", r.Account+" "+r.Reason, "reserved status-401")
+}
+
 func TestTheStatusShowsTheWholeFleetsUse(t *testing.T) {
 	service := &host.RateLimitService{}
 	config := strings.Replace(withStatus(`{"name":"l","budget":{"day":1},"rpd":100}`), "{", `{"fleet":{"cluster":"c"},`, 1)

@@ -35,6 +35,8 @@ func (t *Totals) Add(r *Result) {
 	t.waited += r.Waited
 	if r.Outcome.Refused() {
 		t.class, t.reason, t.wait = r.Verdict.Class, r.Verdict.Reason, r.Wait
+	} else if r.Fault != "" {
+		t.reason = r.Fault
 	}
 }
 
@@ -46,7 +48,7 @@ func (m *Metrics) Log(call *policy.Call, t *Totals) {
 		all += count
 	}
 	m.logNumber("llmlimit_tokens", all)
-	if t.hasPrices { // these fields would add a sixth to the filter's time for a small call
+	if t.hasPrices { // each field is a call to the host
 		m.logBill(t)
 	}
 	m.logNumber("llmlimit_held_ms", t.waited.Milliseconds())

@@ -50,6 +50,8 @@ type Result struct {
 	RetriesSaved int
 	// FailedOver means that the caller was told to retry for another upstream.
 	FailedOver bool
+	// Fault is how a pool's upstream has failed, such as "status-401", if that is no refusal. A failover hides its status.
+	Fault string
 }
 
 // Count counts a finished call.
