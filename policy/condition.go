@@ -81,11 +81,8 @@ func fitsModel(p *patterns, c *Call) bool {
 	return p.match(c.Model)
 }
 
-// readPatterns reads one pattern or a list of them.
-func readPatterns(n node, key string, clean func(string) (string, error)) (written []writtenPattern) {
-	if n.Value.IsArray() && !n.Value.Get("0").Exists() {
-		n.Fail("an empty list matches nothing")
-	}
+// listPatterns reads one pattern or a list of them.
+func listPatterns(n node, clean func(string) (string, error)) (written []writtenPattern) {
 	n.List(func(item node) {
 		w := writtenPattern{at: item}
 		w.text = item.Text(func(text string) (string, error) {
@@ -97,12 +94,22 @@ func readPatterns(n node, key string, clean func(string) (string, error)) (writt
 			return glob, err
 		})
 		w.glob, w.excludes = strings.CutPrefix(w.text, exclusionMark)
-		if key == "tenant" {
-			w.glob = strings.TrimPrefix(w.glob, literalPrefix)
-		}
 		written = append(written, w)
 	})
+	return written
+}
+
+// readPatterns reads the patterns under one of a match's keys.
+func readPatterns(n node, key string, clean func(string) (string, error)) []writtenPattern {
+	if n.Value.IsArray() && !n.Value.Get("0").Exists() {
+		n.Fail("an empty list matches nothing")
+	}
+	written := listPatterns(n, clean)
 	switch key {
+	case "tenant":
+		for i := range written {
+			written[i].glob = strings.TrimPrefix(written[i].glob, literalPrefix)
+		}
 	case "headers":
 		keepLiteralMarks(written)
 	case "endpoint":

@@ -25,14 +25,20 @@ func (s *StatusAccess) read(n node) {
 		"keys": func(n node) {
 			n.List(func(item node) { s.keys, s.given = append(s.keys, item.Text(parseDigest)), true })
 		},
-		"principals": func(n node) {
-			n.List(func(item node) {
-				s.principals.add(item.Text(anyPattern))
-				s.given = true
-			})
-		},
+		"principals": s.readPrincipals,
 	})
 	if !s.given {
 		n.Fail("needs keys or principals, to say who may ask: `llmlimit key --new` makes a key")
+	}
+}
+
+func (s *StatusAccess) readPrincipals(n node) {
+	written := listPatterns(n, anyPattern)
+	if len(written) == 0 {
+		return
+	}
+	s.principals, s.given = *patternsOf(written), true
+	if s.principals.onlyExcludes {
+		n.Fail(`has only exclusions, which would let every other identity in: add those who may ask, such as "spiffe://*/ns/ops/*"`)
 	}
 }
