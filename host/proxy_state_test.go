@@ -108,8 +108,9 @@ func TestProxyShowsSpendOnlyToItsOwnMachine(t *testing.T) {
 	for _, path := range []string{"/metrics", StatusPath} {
 		for from, want := range map[[2]string]int{
 			{"127.0.0.1:1"}: 200, {"[::1]:1"}: 200, {"192.0.2.1:1"}: 404, {"127.0.0.1:1", "X-Forwarded-For"}: 404, {"192.0.2.1:1", "X-Forwarded-For"}: 404,
+			{"127.0.0.1:1", "x-envoy-external-address"}: 404,
 		} {
-			r, w := httptest.NewRequest(http.MethodGet, path, nil), httptest.NewRecorder()
+			r, w := httptest.NewRequest(http.MethodGet, "http://localhost"+path, nil), httptest.NewRecorder()
 			r.RemoteAddr = from[0]
 			if from[1] != "" {
 				r.Header.Set(from[1], "127.0.0.1")
@@ -117,6 +118,25 @@ func TestProxyShowsSpendOnlyToItsOwnMachine(t *testing.T) {
 			p.ServeHTTP(w, r)
 			if w.Code != want {
 				t.Errorf("%s from %v: status %d, want %d", path, from, w.Code, want)
+			}
+		}
+	}
+}
+
+func TestProxyShowsNoSpendUnderANameThatDNSCouldRebind(t *testing.T) {
+	p := proxyWithState(t, "", `"rpm":9`)
+	defer p.Close()
+	for path, serveAside := range map[string]http.HandlerFunc{"/metrics": p.ServeMetrics, StatusPath: p.ServeStatus} {
+		for name, want := range map[string]int{
+			"localhost": 200, "LocalHost:10000": 200, "127.0.0.1:10000": 200, "[::1]:10000": 200, "[::1]": 200, "0.0.0.0:10000": 200,
+			"page.example:10000": 404, "localhost.page.example": 404, "127.0.0.1.page.example": 404,
+		} {
+			r, shared, aside := httptest.NewRequest(http.MethodGet, path, nil), httptest.NewRecorder(), httptest.NewRecorder()
+			r.RemoteAddr, r.Host = "127.0.0.1:1", name
+			p.ServeHTTP(shared, r)
+			serveAside(aside, r)
+			if shared.Code != want || aside.Code != 200 {
+				t.Errorf("%s%s: status %d, and %d at an address of its own; want %d and 200", name, path, shared.Code, aside.Code, want)
 			}
 		}
 	}

@@ -3,7 +3,9 @@ package host
 import (
 	"net/http"
 	"net/netip"
+	"net/url"
 	"slices"
+	"strings"
 
 	report "github.com/llmlimit/llmlimit/internal/status"
 )
@@ -28,7 +30,7 @@ func (p *Proxy) serveOwnPath(w http.ResponseWriter, r *http.Request) (answered b
 	case asksMetrics && isLocal(r):
 		p.ServeMetrics(w, r)
 	case asksMetrics:
-		http.Error(w, "llmlimit shows its metrics only to its own machine, unless --metrics gives them an address.", http.StatusNotFound)
+		http.Error(w, "llmlimit shows its metrics only to its own machine, as localhost or by IP address, unless --metrics gives them an address.", http.StatusNotFound)
 	case r.URL.Path == StatusPath && isLocal(r):
 		p.ServeStatus(w, r)
 	default: // the filter lets in those whom the configuration lists
@@ -38,9 +40,20 @@ func (p *Proxy) serveOwnPath(w http.ResponseWriter, r *http.Request) (answered b
 }
 
 // forwardingHeaders show that a proxy on this machine has passed on someone else's request.
-var forwardingHeaders = []string{"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip"}
+var forwardingHeaders = []string{
+	"Forwarded", "Via", "X-Envoy-External-Address", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip",
+}
 
 func isLocal(r *http.Request) bool {
 	from, err := netip.ParseAddrPort(r.RemoteAddr)
-	return err == nil && from.Addr().IsLoopback() && !slices.ContainsFunc(forwardingHeaders, func(name string) bool { return r.Header[name] != nil })
+	isForwarded := slices.ContainsFunc(forwardingHeaders, func(name string) bool { return r.Header[name] != nil })
+	return err == nil && from.Addr().IsLoopback() && !isForwarded && needsNoDNS(r.Host)
+}
+
+// needsNoDNS reports a host that no one else can point at this machine. A web page
+// whose own name is made to resolve to 127.0.0.1 may read whatever answers there.
+func needsNoDNS(authority string) bool {
+	name := (&url.URL{Host: authority}).Hostname()
+	_, err := netip.ParseAddr(name)
+	return err == nil || strings.EqualFold(name, "localhost")
 }

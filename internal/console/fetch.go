@@ -136,7 +136,7 @@ func (r *Request) read(response *http.Response, report *status.Report) error {
 		return err
 	case code == http.StatusNotFound && r.Key == "":
 		return errors.New("it shows no status to a caller with no key: list a key's digest under `status` in the configuration, " +
-			"and put the key in " + KeyVariable + ". For `llmlimit serve`, ask from its own machine, or at the address of --metrics")
+			"and put the key in " + KeyVariable + ". For `llmlimit serve`, ask from its own machine as localhost or by IP address, or at the address of --metrics")
 	case code == http.StatusNotFound:
 		return errors.New("it shows no status for the key in " + KeyVariable + ": list its digest under `status` in the configuration")
 	case code != http.StatusOK:
