@@ -3,9 +3,11 @@ package atomicfile
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // Resolve follows symbolic links, also to a file that is yet to be made. Write would replace the link itself.
@@ -28,18 +30,48 @@ func Resolve(path string) (string, error) {
 	return Resolve(target)
 }
 
-// Write is for one writer at a time. Its temporary file has a fixed name, so that kills leave no pile of them.
+// Write is for one writer at a time, to whom the file then belongs.
 func Write(path string, data []byte, mode fs.FileMode) error {
-	temporary := path + ".tmp"
+	return write(path, data, func(f *os.File) error { return f.Chmod(mode) })
+}
+
+// Replace is Write for someone else's file. It keeps the old one's owner, group and mode, or else changes nothing.
+func Replace(path string, data []byte, old fs.FileInfo) error {
+	return write(path, data, func(f *os.File) error { return errors.Join(keepOwner(f, old), f.Chmod(old.Mode().Perm())) })
+}
+
+func write(path string, data []byte, setAccess func(*os.File) error) error {
+	// The name is fixed, so that kills leave no pile of these, and has the program's, so that it is no one else's file.
+	temporary := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".llmlimit-unfinished")
 	_ = os.Remove(temporary) // if that fails, so does the next step
-	f, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	f, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
 	_, err = f.Write(data)
-	err = errors.Join(err, f.Chmod(mode), f.Sync(), f.Close())
+	err = errors.Join(err, setAccess(f), f.Sync(), f.Close())
+	if err == nil {
+		err = os.Rename(temporary, path)
+	}
 	if err != nil {
 		return errors.Join(err, os.Remove(temporary))
 	}
-	return os.Rename(temporary, path)
+	return nil
+}
+
+func keepOwner(f *os.File, old fs.FileInfo) error {
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	has, wants := info.Sys().(*syscall.Stat_t), old.Sys().(*syscall.Stat_t)
+	if has.Uid == wants.Uid && has.Gid == wants.Gid { // some file systems refuse every chown
+		return nil
+	}
+	err = f.Chown(int(wants.Uid), int(wants.Gid))
+	if err != nil {
+		return fmt.Errorf("%s was left as it is, since its owner and group (%d:%d) cannot be kept (%w): run this as that user and group, or as root",
+			old.Name(), wants.Uid, wants.Gid, errors.Unwrap(err))
+	}
+	return nil
 }

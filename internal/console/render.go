@@ -66,9 +66,9 @@ func plural(n int64, noun string) string {
 }
 
 func addBucket(t *table, replica string, b *status.Bucket) {
-	owner := cmp.Or(b.Tenant, "(none)")
+	owner := cmp.Or(b.Tenant, status.NoTenant)
 	if b.Shared {
-		owner = "(all)"
+		owner = status.AllTenants
 	}
 	for i := range b.Meters {
 		l := &b.Meters[i]
@@ -105,7 +105,7 @@ func addRefusal(t *table, replica string, r *status.Refusal) {
 	if isOwnLimit := r.Source == "local" && strings.Contains(r.Reason, ":"); isOwnLimit {
 		account = ""
 	}
-	t.add(-float64(r.AgeMs), replica, ago(r.AgeMs), cmp.Or(r.Tenant, "(none)"), r.Source, r.Class, r.Reason, unlessZero(r.WaitMs, duration), account)
+	t.add(-float64(r.AgeMs), replica, ago(r.AgeMs), cmp.Or(r.Tenant, status.NoTenant), r.Source, r.Class, r.Reason, unlessZero(r.WaitMs, duration), account)
 }
 
 func addAccount(t *table, replica string, a *status.Account) {

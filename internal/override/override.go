@@ -68,7 +68,7 @@ func Apply(r Request) (*Result, error) {
 	if !result.Changed {
 		return result, nil
 	}
-	err = atomicfile.Write(path, edited, info.Mode().Perm())
+	err = atomicfile.Replace(path, edited, info)
 	if err != nil {
 		return nil, fmt.Errorf("writing the configuration: %w", err)
 	}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -153,5 +154,49 @@ func TestEditsAtTheSameTimeAllLand(t *testing.T) {
 	text, _ := os.ReadFile(path)
 	if strings.Count(string(text), "until") != editors {
 		t.Errorf("the file is %s", text)
+	}
+}
+
+const oneLimit = head + "limits: [{name: a, tpm: 1}]\n"
+
+func TestTheFileKeepsItsOwnerAndGroup(t *testing.T) {
+	path := fileWith(t, oneLimit)
+	err := os.Chown(path, 1234, 5678)
+	if err != nil {
+		t.Skip("only root can give a file away")
+	}
+	_, _, err = run(path, "search tpm=2")
+	if err != nil {
+		t.Fatal(err)
+	}
+	info, _ := os.Stat(path)
+	owner := info.Sys().(*syscall.Stat_t)
+	if owner.Uid != 1234 || owner.Gid != 5678 || info.Mode() != 0o640 {
+		t.Errorf("the file is %d:%d %v", owner.Uid, owner.Gid, info.Mode())
+	}
+}
+
+func TestTheUsersOtherFilesStay(t *testing.T) {
+	path := fileWith(t, oneLimit)
+	_ = os.WriteFile(path+".tmp", []byte("a draft"), 0o600)
+	_, _, err := run(path, "search tpm=2")
+	draft, _ := os.ReadFile(path + ".tmp")
+	files, _ := os.ReadDir(filepath.Dir(path))
+	if err != nil || string(draft) != "a draft" || len(files) != 2 {
+		t.Errorf("got %v, the draft %q and the files %v", err, draft, files)
+	}
+}
+
+func TestWhatTheStatusShowsInPlaceOfATenantIsRefused(t *testing.T) {
+	for tenant, cause := range map[string]string{"(none)": "callers with no tenant", "(None)": "callers with no tenant", "(all)": "all callers share"} {
+		path := fileWith(t, oneLimit)
+		text, _, err := run(path, tenant+" tpm=2")
+		if text != oneLimit || !strings.Contains(fmt.Sprint(err), cause) {
+			t.Errorf("%s gives %v and %q", tenant, err, text)
+		}
+		_, result, err := run(path, "tenant:"+tenant+" tpm=2")
+		if err != nil || result.Tenant != strings.ToLower(tenant) {
+			t.Errorf("tenant:%s gives %v and %v", tenant, err, result)
+		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/llmlimit/llmlimit/internal/document"
+	"github.com/llmlimit/llmlimit/internal/status"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
@@ -25,7 +26,8 @@ type target struct {
 }
 
 func findTarget(config *policy.Config, limit, tenant string) (*target, error) {
-	name, err := policy.ParseTenant(tenant)
+	key := strings.TrimSpace(tenant)
+	name, err := policy.ParseTenant(key)
 	_, isSecret := errors.AsType[document.SecretError](err)
 	switch {
 	case isSecret:
@@ -34,8 +36,14 @@ func findTarget(config *policy.Config, limit, tenant string) (*target, error) {
 		return nil, fmt.Errorf("the tenant %s %w", document.Quote(tenant), err)
 	case name == "":
 		return nil, errors.New("the tenant's name is empty")
+	case strings.EqualFold(key, status.NoTenant):
+		return nil, fmt.Errorf("%s is how the status shows callers with no tenant, whom no override can name: "+
+			"give them a tenant, or change the limit's own figures. For a tenant of that name, write tenant:%[1]s", status.NoTenant)
+	case strings.EqualFold(key, status.AllTenants):
+		return nil, fmt.Errorf("%s is how the status shows a bucket that all callers share, which no override can name: "+
+			"change the limit's own figures. For a tenant of that name, write tenant:%[1]s", status.AllTenants)
 	}
-	t := &target{tenant: name, key: strings.TrimSpace(tenant), rest: config.Document()}
+	t := &target{tenant: name, key: key, rest: config.Document()}
 	t.index, err = findLimit(config.Limits, limit)
 	if err != nil {
 		return nil, err

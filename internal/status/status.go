@@ -160,3 +160,6 @@ type Refusal struct {
 	WaitMs  int64  `json:"wait_ms"`
 	AgeMs   int64  `json:"age_ms"`
 }
+
+// NoTenant and AllTenants stand where a table has a tenant's name: for callers who have none, and for a bucket that all share.
+const NoTenant, AllTenants = "(none)", "(all)"
