@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/net/http/httpguts"
@@ -134,6 +135,6 @@ func (o *explainOptions) replay(cmd *cobra.Command, file string, text []byte) (*
 	if o.call.URL == "" {
 		cmd.PrintErrln("llmlimit: without --url the provider is unknown, and none of its own rules apply")
 	}
-	o.call.URL = cmp.Or(o.call.URL, unknownURL)
+	o.call.URL, o.call.Time = cmp.Or(o.call.URL, unknownURL), time.Now()
 	return cases.Replay(file, o.call, response)
 }

@@ -143,3 +143,35 @@ func TestExplainNeverPrintsACredential(t *testing.T) {
 		}
 	}
 }
+
+func TestExplainNamesTheOverrideThatAppliesNow(t *testing.T) {
+	inFolderWith(t, map[string]string{"llmlimit.yaml": `tenant: header:x-team
+limits:
+- name: team
+  rpm: 10
+  tpm: 5000
+  overrides:
+    expired: {rpm: 20, until: 2026-01-02T00:00Z}
+    Live:
+    - {rpm: 30, until: 2026-01-02T00:00Z}
+    - {rpm: 40, until: 2199-01-01 01:00 +01:00}
+    - {rpm: 50}
+    lasting:
+    - {rpm: 60, until: 2026-01-02T00:00Z}
+    - {rpm: 70}
+`})
+	for team, want := range map[string]struct{ rpm, ending, line string }{
+		"expired": {"10", "", "name: team"},
+		"live":    {"40", ", by an override until 2199-01-01T00:00:00Z", "rpm: 40"},
+		"lasting": {"70", ", by an override with no end", "rpm: 70"},
+	} {
+		x := explanations(t, "HTTP/1.1 200 OK\n\n{}", "-", "--config", "llmlimit.yaml", "--url", "https://api.openai.com/v1/chat/completions", "-H", "x-team: "+team)[0]
+		wantLines(t, x, map[string][2]string{
+			"limit":                      {"team: rpm " + want.rpm + ", tpm 5000 per tenant" + want.ending, want.line},
+			"x-ratelimit-limit-requests": {want.rpm, want.line},
+			"x-ratelimit-limit-tokens":   {"5000", "name: team"},
+		})
+	}
+	x := explanations(t, "request: {headers: {x-team: expired}}\ncases:\n- {name: c, expect: {status: 200}}\n", "-", "--config", "llmlimit.yaml")[0]
+	wantLines(t, x, map[string][2]string{"limit": {"team: rpm 20, tpm 5000 per tenant, by an override until 2026-01-02T00:00:00Z", "rpm: 20"}})
+}

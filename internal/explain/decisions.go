@@ -63,7 +63,7 @@ func (e *explainer) explainAdmission() {
 	for _, limit := range admission.Limits {
 		if limit.Applies(&e.call) {
 			found = true
-			e.decide("limit", e.describeLimit(limit), e.limitRule(limit.Name))
+			e.decide("limit", e.describeLimit(limit)+e.describeOverride(limit), cmp.Or(e.overrideRule(limit), e.limitRule(limit.Name)))
 		}
 	}
 	if !found {
@@ -236,11 +236,14 @@ func (e *explainer) headerRule(name string, removed bool) string {
 func (e *explainer) limitHeaderRule(name string) string {
 	_, unit, _ := strings.Cut(strings.TrimPrefix(name, "x-ratelimit-"), "-")
 	figure := e.exchange.Call.Headers.Get("x-ratelimit-limit-" + unit)
+	hasFigure := func(m policy.Meter) bool { return m.Unit.String() == unit && strconv.FormatInt(m.Amount, 10) == figure }
 	for _, limit := range e.call.Admit().Limits {
-		if limit.Applies(&e.call) && !limit.Shadow && slices.ContainsFunc(limit.FiguresFor(&e.call).Meters, func(m policy.Meter) bool {
-			return m.Unit.String() == unit && strconv.FormatInt(m.Amount, 10) == figure
-		}) {
+		switch {
+		case !limit.Applies(&e.call) || limit.Shadow || !slices.ContainsFunc(limit.FiguresFor(&e.call).Meters, hasFigure):
+		case slices.ContainsFunc(limit.Meters, hasFigure):
 			return e.limitRule(limit.Name)
+		default:
+			return cmp.Or(e.overrideRule(limit), e.limitRule(limit.Name))
 		}
 	}
 	return e.row("name", e.provider.Name, eval.Value{})

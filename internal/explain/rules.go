@@ -27,6 +27,7 @@ type sources struct {
 	// pools gives those of its pools by name, and upstreams those of their upstreams by POOL/NAME.
 	pools, upstreams map[string]string
 	configured       []eval.Value // the limits
+	overrides        map[overrideID]string
 }
 
 type tableObject struct {
@@ -39,6 +40,7 @@ type tableObject struct {
 
 func newSources(job *cases.Job, modules map[string]*ast.Module) *sources {
 	s := &sources{job: job, settings: map[string]string{}, limits: map[string]string{}, pools: map[string]string{}, upstreams: map[string]string{}}
+	s.overrides = map[overrideID]string{}
 	_ = job.Config.Read(s.readConfig) // it has been checked, and fails only if it is empty
 	s.configured = configuredLimits(job.Loaded.Config)
 	for _, name := range slices.Sorted(maps.Keys(modules)) {
@@ -115,7 +117,10 @@ func (s *sources) readConfig(n document.Node) {
 	n.Entries(document.AnyText, func(setting string, value document.Node) {
 		s.settings[strings.ToLower(setting)] = value.Position().String()
 	})
-	eachNamed(n, "limits", func(name, place string, _ document.Node) { s.limits[name] = place })
+	eachNamed(n, "limits", func(name, place string, item document.Node) {
+		s.limits[name] = place
+		s.readOverrides(name, under(item, "overrides"))
+	})
 	eachNamed(n, "pools", func(pool, place string, item document.Node) {
 		s.pools[pool] = place
 		eachNamed(item, "upstreams", func(name, place string, _ document.Node) { s.upstreams[pool+"/"+strings.ToLower(name)] = place })
