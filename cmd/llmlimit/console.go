@@ -2,13 +2,14 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
+
+	"github.com/llmlimit/llmlimit/internal/console"
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 )
@@ -45,9 +46,7 @@ func announceProgress(cmd *cobra.Command) func(string) {
 }
 
 func printJSON(cmd *cobra.Command, value any) error {
-	encoder := json.NewEncoder(cmd.OutOrStdout())
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
+	return console.WriteJSON(cmd.OutOrStdout(), value, "  ")
 }
 
 func warn(cmd *cobra.Command, warnings []string) {

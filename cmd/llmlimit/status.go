@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/llmlimit/llmlimit/internal/console"
+	"github.com/llmlimit/llmlimit/internal/status"
 	"github.com/llmlimit/llmlimit/policy"
 )
 
@@ -65,6 +65,9 @@ func (o *statusOptions) run(cmd *cobra.Command, args []string) error {
 		if err != nil {
 			return fmt.Errorf("--tenant: %w", err)
 		}
+		if strings.EqualFold(strings.TrimSpace(o.tenant), status.NoTenant) {
+			tenant = ""
+		}
 		o.request.Tenant = &tenant
 	}
 	o.request.Key = strings.TrimSpace(os.Getenv(console.KeyVariable))
@@ -80,11 +83,11 @@ func (o *statusOptions) show(ctx context.Context, out io.Writer, mostRows int) e
 	switch {
 	case len(replicas) == 0:
 	case o.json:
-		encoder := json.NewEncoder(out)
-		if !o.watch {
-			encoder.SetIndent("", "  ")
+		indent := "  "
+		if o.watch {
+			indent = ""
 		}
-		return errors.Join(err, encoder.Encode(map[string]any{"replicas": replicas}))
+		return errors.Join(err, console.WriteJSON(out, map[string]any{"replicas": replicas}, indent))
 	default:
 		console.Render(out, replicas, mostRows)
 	}
