@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"strings"
+	"unicode/utf8"
 )
 
 // manyLimits is the length above which a list is worth narrowing by caller.
@@ -118,7 +119,21 @@ func (n *namedCallers) narrow(a *admission, c *Call) *Admission {
 
 // FoldedTenant returns the tenant in lower case, as limits match and count it.
 func (c *Call) FoldedTenant() string {
-	return c.foldedTenant.get(c, func(c *Call) string { return strings.ToLower(c.Tenant()) })
+	return c.foldedTenant.get(c, func(c *Call) string { return foldCase(c.Tenant()) })
+}
+
+// foldCase returns a name in lower case. It reads one that is not UTF-8 as Latin-1, in which fetch and Python's
+// http.client send headers. strings.ToLower alone would make all such letters one, and so two teams one.
+func foldCase(name string) string {
+	lower := strings.ToLower(name)
+	if len(lower) == len(name) || utf8.ValidString(name) {
+		return lower
+	}
+	letters := make([]rune, len(name))
+	for i := range letters {
+		letters[i] = rune(name[i])
+	}
+	return strings.ToLower(string(letters))
 }
 
 // SelectBucket is Select for telling buckets apart. A tenant or a header is the same in
@@ -128,7 +143,7 @@ func (c *Call) SelectBucket(s Selector) string {
 	case s.Kind == SelectTenant:
 		return c.FoldedTenant()
 	case s.Kind == SelectHeader || s == c.engine.config.Tenant:
-		return strings.ToLower(c.Select(s))
+		return foldCase(c.Select(s))
 	}
 	return c.Select(s)
 }

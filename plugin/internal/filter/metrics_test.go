@@ -3,12 +3,14 @@ package filter_test
 import (
 	"fmt"
 	"hash/crc32"
+	"net/url"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/llmlimit/llmlimit/host"
+	"github.com/llmlimit/llmlimit/internal/document"
 	"github.com/llmlimit/llmlimit/internal/module"
 )
 
@@ -73,9 +75,9 @@ func TestRefusalsAreCountedByTenantWithinABound(t *testing.T) {
 		h.Do(chat("k", "x-team", "team"+strconv.Itoa(i)), nil)
 	}
 	for labels, want := range map[string]int64{
-		"tenant=my-cache_v2__x__._kind_._y reason=shut:rpm": 1,
-		"tenant=team0 source=local":                         1,
-		"tenant=other":                                      tenants + 1 - 500,
+		"tenant=my-cache%2Ev2%20%22x%22%3B.%3Bkind%3D.%3Dy reason=shut:rpm": 1,
+		"tenant=team0 source=local":                                         1,
+		"tenant=other":                                                      tenants + 1 - 500,
 	} {
 		if got := h.Metric("llmlimit_tenant_refusals_total", strings.Fields(labels)...); got != want {
 			t.Errorf("%s has %d refusals, want %d", labels, got, want)
@@ -97,5 +99,35 @@ func TestLongTenantsThatDifferAtTheirEndsKeepTheirOwnSeries(t *testing.T) {
 		if got := h.Metric("llmlimit_tenant_refusals_total", label); got != want {
 			t.Errorf("%s has %d refusals, want %d", label, got, want)
 		}
+	}
+}
+
+func TestEachTenantHasItsOwnBillUnderANameThatCanBeRead(t *testing.T) {
+	h := start(t, host.Config{Workers: 1, Plugin: `{"tenant":"header:x-team","prices":{"*":{"request":1}}}`})
+	long := strings.Repeat("я", 40)
+	labels := map[string]string{
+		"поиск":       "%D0%BF%D0%BE%D0%B8%D1%81%D0%BA",
+		"касса":       "%D0%BA%D0%B0%D1%81%D1%81%D0%B0",
+		"a b":         "a%20b",
+		"a_b":         "a_b",
+		"a%20b":       "a%2520b",
+		`"\,` + "\t'": "%22%5C%2C%09%27",
+		"my-cache.v2": "my-cache%2Ev2",
+		"my-cache_v2": "my-cache_v2",
+		"A-b.c:d/e@f": "a-b.c:d/e@f",
+		"\xc9t\xe9":   "%C3%A9t%C3%A9",
+		"\xc8t\xe8":   "%C3%A8t%C3%A8",
+		long:          fmt.Sprintf("%s-%08x", strings.Repeat("%D1%8F", 27), crc32.ChecksumIEEE([]byte(long))),
+	}
+	for team := range labels {
+		c := h.Do(post(chatURL, "k", prompt("м 1", 1, ""), "x-team", team), always(usage(1, 1)))
+		logged := c.FilterState("llmlimit_tenant")
+		decoded, _ := url.PathUnescape(logged)
+		same(t, "the logged tenant, decoded", decoded, team)
+		same(t, logged+" is plain in any format", document.IsWord(logged, "-_.:/@+%"), true)
+		same(t, "the logged model", c.FilterState("llmlimit_model"), "%D0%BC%201")
+	}
+	for team, label := range labels {
+		same(t, team+"'s spend", h.Metric("llmlimit_spend_micros_total", "tenant="+label, "model=%D0%BC%201"), 1_000_000)
 	}
 }

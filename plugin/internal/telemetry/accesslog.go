@@ -40,7 +40,7 @@ func (t *Totals) Add(r *Result) {
 
 // Log leaves the facts of the current stream for the access log.
 func (m *Metrics) Log(call *policy.Call, t *Totals) {
-	m.logField("llmlimit_tenant", call.Tenant())
+	m.logName("llmlimit_tenant", call.Tenant())
 	var all int64
 	for _, count := range t.tokens {
 		all += count
@@ -57,7 +57,7 @@ func (m *Metrics) Log(call *policy.Call, t *Totals) {
 
 func (m *Metrics) logBill(t *Totals) {
 	m.logField("llmlimit_provider", t.provider)
-	m.logField("llmlimit_model", t.model)
+	m.logName("llmlimit_model", t.model)
 	for kind, count := range t.tokens {
 		m.logNumber(tokenFields[kind], count)
 	}
@@ -81,6 +81,14 @@ func formatMicros(micros float64) string {
 func (m *Metrics) logField(name, value string) {
 	if value != "" {
 		m.host.SetProperty(name, cleanLabel(value))
+	}
+}
+
+// logName has more room than a label, so that the log has the names that metrics cut short.
+func (m *Metrics) logName(field, name string) {
+	const maxSize = 512
+	if name != "" {
+		m.host.SetProperty(field, escapeName(shorten(name, maxSize)))
 	}
 }
 

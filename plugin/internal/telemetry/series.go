@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"hash/crc32"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/llmlimit/llmlimit/plugin/internal/abi"
 )
@@ -25,21 +26,44 @@ func newMetric(kind abi.MetricKind, family string, labels ...string) metric {
 	var name strings.Builder
 	name.WriteString("llmlimit_" + family)
 	for i := 0; i < len(labels); i += 2 {
-		name.WriteString(labels[i] + "=.=" + hideFromExtractors(cleanLabel(labels[i+1])) + ";.;")
+		name.WriteString(labels[i] + "=.=" + labelValue(labels[i], labels[i+1]) + ";.;")
 	}
 	return metric{kind: kind, name: name.String()}
 }
 
-// cleanLabel keeps a caller's text from breaking a metric's name or a log line.
-func cleanLabel(value string) string {
-	if value == "" {
+// labelValue escapes the names that spend is billed by, since no two of those may share a series.
+func labelValue(label, value string) string {
+	switch {
+	case value == "":
 		return "none"
+	case label == "tenant" || label == "model":
+		return hideFromExtractors(escapeName(shortLabel(value)), "%2E")
 	}
+	return hideFromExtractors(cleanLabel(value), "_")
+}
+
+// escapeName percent-encodes what could break a metric's name or a log line.
+func escapeName(name string) string {
+	const digits = "0123456789ABCDEF"
+	clean := cleanLength(name)
+	if clean == len(name) {
+		return name
+	}
+	escaped := append(make([]byte, 0, 3*len(name)), name[:clean]...)
+	for _, b := range []byte(name[clean:]) {
+		if fitsLabel(rune(b)) {
+			escaped = append(escaped, b)
+		} else {
+			escaped = append(escaped, '%', digits[b>>4], digits[b&0xf])
+		}
+	}
+	return string(escaped)
+}
+
+// cleanLabel puts "_" in place of such characters.
+func cleanLabel(value string) string {
 	value = shortLabel(value)
-	clean := 0
-	for clean < len(value) && fitsLabel(rune(value[clean])) { // a tenant is cleaned for each call, and strings.Map is slow in wasm
-		clean++
-	}
+	clean := cleanLength(value)
 	return value[:clean] + strings.Map(func(r rune) rune {
 		if fitsLabel(r) {
 			return r
@@ -48,28 +72,42 @@ func cleanLabel(value string) string {
 	}, value[clean:])
 }
 
-func fitsLabel(r rune) bool {
-	return 'a' <= r && r <= 'z' || '0' <= r && r <= '9' || 'A' <= r && r <= 'Z' ||
-		r == '-' || r == '.' || r == ':' || r == '/' || r == '@' || r == '+'
+// cleanLength spares the usual value any copying, which is slow in wasm and would be done for each call.
+func cleanLength(value string) (length int) {
+	for length < len(value) && fitsLabel(rune(value[length])) {
+		length++
+	}
+	return length
 }
 
-// shortLabel ends a long value with its checksum, since names such as SPIFFE ids differ only at their ends.
-func shortLabel(value string) string {
-	if len(value) <= maxLabelSize {
+func fitsLabel(r rune) bool {
+	return 'a' <= r && r <= 'z' || '0' <= r && r <= '9' || 'A' <= r && r <= 'Z' ||
+		r == '-' || r == '_' || r == '.' || r == ':' || r == '/' || r == '@' || r == '+'
+}
+
+func shortLabel(value string) string { return shorten(value, maxLabelSize) }
+
+// shorten ends a long value with its checksum, since names such as SPIFFE ids differ only at their ends.
+func shorten(value string, size int) string {
+	if len(value) <= size {
 		return value
 	}
 	sum := "-" + hex.EncodeToString(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE([]byte(value))))
-	return value[:maxLabelSize-len(sum)] + sum
+	end := size - len(sum)
+	for end > 0 && !utf8.RuneStart(value[end]) { // URL decoders refuse half a character
+		end--
+	}
+	return value[:end] + sum
 }
 
 // extracted is text that Istio's or Envoy Gateway's bootstrap cuts out of any metric's
 // name, which would give that series a label of theirs.
 var extracted = [...]string{"cache.", "component.", "tag.", "wasm_filter.", "rbac.", "circuit_breakers.", ".zone.", ".shadow_", ".istio_dry_run_"}
 
-func hideFromExtractors(value string) string {
+func hideFromExtractors(value, dot string) string {
 	for _, text := range extracted {
 		if strings.Contains(value, text) {
-			value = strings.ReplaceAll(value, text, strings.ReplaceAll(text, ".", "_"))
+			value = strings.ReplaceAll(value, text, strings.ReplaceAll(text, ".", dot))
 		}
 	}
 	return value
