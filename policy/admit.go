@@ -97,7 +97,7 @@ func newNamedCallers(limits []*Limit) namedCallers {
 func (n *namedCallers) narrow(a *admission, c *Call) *Admission {
 	key := narrowing{admission: a.id}
 	if len(n.tenants) > 0 {
-		key.tenant = n.tenants[c.FoldedTenant()]
+		key.tenant = n.tenants[c.matchedTenant()]
 	}
 	if len(n.keys) > 0 {
 		key.key = n.keys[c.Key()]
@@ -117,9 +117,9 @@ func (n *namedCallers) narrow(a *admission, c *Call) *Admission {
 	return narrowed
 }
 
-// FoldedTenant returns the tenant in lower case, as limits match and count it.
-func (c *Call) FoldedTenant() string {
-	return c.foldedTenant.get(c, func(c *Call) string { return foldCase(c.Tenant()) })
+// matchedTenant is sentTenant in lower case, as limits match and count it.
+func (c *Call) matchedTenant() string {
+	return c.foldedTenant.get(c, func(c *Call) string { return foldCase(c.sentTenant()) })
 }
 
 // foldCase returns a name in lower case. It reads one that is not UTF-8 as Latin-1, in which fetch and Python's
@@ -141,7 +141,7 @@ func foldCase(name string) string {
 func (c *Call) SelectBucket(s Selector) string {
 	switch {
 	case s.Kind == SelectTenant:
-		return c.FoldedTenant()
+		return c.matchedTenant()
 	case s.Kind == SelectHeader || s == c.engine.config.Tenant:
 		return foldCase(c.Select(s))
 	}
@@ -171,7 +171,7 @@ func (l *Limit) Share(c *Call) float64 {
 	if l.shares == nil {
 		return 0
 	}
-	if weight, ok := l.shares[c.FoldedTenant()]; ok {
+	if weight, ok := l.shares[c.matchedTenant()]; ok {
 		return weight
 	}
 	return l.shares[otherTenants]

@@ -22,7 +22,9 @@ type Call struct {
 
 	// writtenModel is the body's spelling of Model, if that is longer.
 	writtenModel string
-	options      options
+	// sentModel is the body's, in its own case.
+	sentModel string
+	options   options
 	// routedEarly means that Describe has followed Via. namedProvider is the provider from before that.
 	routedEarly   bool
 	namedProvider *Provider
@@ -32,7 +34,7 @@ type Call struct {
 	client   *Client
 	token    lazyClaims
 
-	host, key, tenant, routeName, peer lazyText
+	host, key, tenant, shownTenant, routeName, peer lazyText
 	// These are in lower case, for matching.
 	foldedTenant, foldedPath lazyText
 }
@@ -139,8 +141,8 @@ func (c *Call) namespace() string {
 	return namespace
 }
 
-// Tenant says who is calling. Callers with no such fact share the tenant "".
-func (c *Call) Tenant() string {
+// sentTenant is the tenant that rules go by. It could be a credential, so only Tenant may be shown.
+func (c *Call) sentTenant() string {
 	if c.tenant.known {
 		return c.tenant.text
 	}
@@ -154,13 +156,13 @@ func (c *Call) Tenant() string {
 	return c.tenant.text
 }
 
-// Select returns the call's value for a selector, or "" if it has none.
+// Select returns the call's value for a selector, or "" if it has none. See ShownBucket for what may be shown.
 func (c *Call) Select(s Selector) string {
 	switch s.Kind {
 	case SelectKey:
 		return c.Key()
 	case SelectTenant:
-		return c.Tenant()
+		return c.sentTenant()
 	case SelectModel:
 		return c.Model
 	case SelectProvider:

@@ -46,7 +46,7 @@ func matchFields(use func(condition, []writtenPattern)) fields {
 	}
 	return fields{
 		"model":    on("model", modelPattern, fitsModel),
-		"tenant":   on("tenant", tenantName, func(p *patterns, c *Call) bool { return p.match(c.FoldedTenant()) }),
+		"tenant":   on("tenant", tenantName, func(p *patterns, c *Call) bool { return p.match(c.matchedTenant()) }),
 		"key":      on("key", keyPattern, func(p *patterns, c *Call) bool { return p.match(c.Key()) }),
 		"path":     on("path", pathPattern, func(p *patterns, c *Call) bool { return p.match(c.matchedPath()) }),
 		"host":     on("host", hostPattern, func(p *patterns, c *Call) bool { return p.match(c.Host()) }),

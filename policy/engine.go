@@ -55,6 +55,7 @@ type Engine struct {
 	upstreamProviders map[routing]*Provider
 
 	plainNames   map[string]bool
+	keyLikeNames map[string]bool
 	named        namedCallers
 	customLimits memo[string, *Limit]
 	digests      memo[string, string]
@@ -71,7 +72,7 @@ type Engine struct {
 // against it. env may be nil if the engine is made only for that check.
 func NewEngine(c *Config, env Environment) (*Engine, error) {
 	e := &Engine{config: c, env: env, budget: budgetFor(c), plainNames: map[string]bool{}, named: newNamedCallers(c.Limits)}
-	e.upstreamProviders = map[routing]*Provider{}
+	e.upstreamProviders, e.keyLikeNames = map[routing]*Provider{}, keyLikeNames(c)
 	for _, l := range c.Limits {
 		e.plainNames[strings.ToLower(l.Name)] = true
 	}

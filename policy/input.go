@@ -61,7 +61,7 @@ func namesField(list func(*Call) []string) *field {
 func inputTree() *field {
 	return &field{members: members{
 		"provider":  textField(StageClient, (*Call).ProviderName),
-		"tenant":    textField(StageTenant, (*Call).Tenant),
+		"tenant":    textField(StageTenant, (*Call).sentTenant),
 		"upstream":  textField(StageAdmit, (*Call).UpstreamName),
 		"key":       textField(StageIdentify, (*Call).Key),
 		"principal": textField(StageIdentify, (*Call).principal),

@@ -173,7 +173,7 @@ func (c *Call) Describe(r *wire.Request) {
 	if model == "" {
 		model, c.Doubtful = r.Model, r.Doubtful || c.Target.HidesModel()
 	}
-	model = strings.ToLower(model)
+	c.sentModel, model = model, strings.ToLower(model)
 	c.Model, c.writtenModel, c.Stream = c.bareModel(model), "", c.Target.Stream || r.Stream
 	c.options, c.routedEarly = optionsOf(r, &c.Target), c.Upstream != nil
 	if len(c.Model) < len(model) {

@@ -37,21 +37,27 @@ var credentialPrefixes = []string{
 }
 
 // HasCredentialPrefix reports whether text starts as some provider's keys do.
+// It copies nothing, as it runs for every call.
 func HasCredentialPrefix(text string) bool {
 	const shortestKey = 16
-	lower := strings.ToLower(strings.TrimLeft(text, "*"))
-	if strings.HasPrefix(lower, "bearer ") {
+	text = strings.TrimLeft(text, "*")
+	if startsWith(text, "bearer ") {
 		return true
 	}
-	if len(lower) < shortestKey || strings.HasPrefix(lower, "asia") && !IsWord(lower, "") { // asia-pacific-sales is a team
+	if len(text) < shortestKey || startsWith(text, "asia") && !IsWord(text, "") { // asia-pacific-sales is a team
 		return false
 	}
 	for _, prefix := range credentialPrefixes {
-		if strings.HasPrefix(lower, prefix) {
+		if startsWith(text, prefix) {
 			return true
 		}
 	}
 	return false
+}
+
+// startsWith ignores the text's case. The prefix begins with a letter in lower case.
+func startsWith(text, prefix string) bool {
+	return len(text) >= len(prefix) && text[0]|0x20 == prefix[0] && strings.EqualFold(text[:len(prefix)], prefix)
 }
 
 // LooksLikeCredential also knows keys with no prefix, such as Azure's and

@@ -64,7 +64,7 @@ func (r *Reservation) keepReceipt(e *Ending, charges []limit.Charge, now time.Du
 	call, d := r.request.Call, &r.request.Demand
 	kept := receipt{charges: charges[:min(len(charges), maxReceiptCharges)], endpoint: d.Endpoint, micros: e.Use.Micros}
 	if !call.Doubtful { // otherwise it could be any text, which the provider has passed over
-		kept.model = call.Model
+		kept.model = call.ShownModel(call.Model)
 	}
 	kept.receiptHeader = receiptHeader{
 		inputTokens: d.InputTokens, maxTokens: d.MaxTokens, choices: d.Choices, seen: e.Usage, kind: r.forecast.Kind,

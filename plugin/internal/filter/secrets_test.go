@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/llmlimit/llmlimit/host"
+	"github.com/llmlimit/llmlimit/policy"
 	"github.com/llmlimit/llmlimit/policy/compile"
 )
 
@@ -133,6 +134,41 @@ func TestASecretSentAsTheModelBecomesNoLabel(t *testing.T) {
 	calls, _ := together(h, 2, post(chatURL, "k", prompt(secretKey, 1, "")), always(failure(404, `{"error":{"message":"No such model."}}`)))
 	expectNoSecretIn(t, h, calls)
 	expectNoSecret(t, "a metric", fmt.Sprint(h.Metrics()))
+}
+
+func TestACredentialInTheWrongPlaceIsShownAsItsDigest(t *testing.T) {
+	key := secretKey + strings.Repeat("Ab3", 48) // as long as OpenAI's
+	digest := policy.Digest(key)
+	receipt := failure(200, `{"id":"resp_1","object":"response","status":"queued","background":true}`)
+	for name, c := range map[string]struct {
+		request host.Request
+		answer  host.Response
+		// field is the access log's, if it has one.
+		per, field string
+	}{
+		"tenant":          {post(chatURL, "k", prompt("gpt", 1, ""), "x-team", key), usage(1, 1), "tenant", "tenant"},
+		"model":           {post(chatURL, "k", prompt(key, 1, "")), usage(1, 1), "tenant", "model"},
+		"path's model":    {post("https://x.openai.azure.com/openai/deployments/"+key+"/chat/completions", "k", prompt("", 1, "")), usage(1, 1), "tenant", "model"},
+		"receipt's model": {post("https://api.openai.com/v1/responses", "k", `{"model":"`+key+`","input":"a","background":true}`), receipt, "tenant", "model"},
+		"tier":            {post(chatURL, "k", prompt("gpt", 1, `"service_tier":"`+key+`",`)), usage(1, 1), "tenant", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := start(t, host.Config{Workers: 1, Plugin: `{` + statusSection + `,"tenant":"header:x-team","prices":{"*":{"input":1,"output":1}},
+				"limits":[{"name":"l","per":"` + c.per + `","rpd":1,"budget":{"day":9},"scope":"proxy"}]}`})
+			served, refused := h.Do(c.request, always(c.answer)), h.Do(c.request, nil)
+			expect(t, served, 200)
+			expect(t, refused, 429)
+			expectNoSecretIn(t, h, []*host.Call{served, refused})
+			expectNoSecret(t, "a metric", fmt.Sprint(h.Metrics()))
+			report := string(new(askStatus(t, h)).JSON())
+			expectNoSecret(t, "the status", report)
+			same(t, "the digest is in "+report, strings.Contains(report, digest), true)
+			if c.field != "" {
+				same(t, "the access log", served.FilterState("llmlimit_"+c.field), digest)
+				same(t, "spend", h.Metric("llmlimit_spend_micros_total", c.field+"="+digest) > 0, true)
+			}
+		})
+	}
 }
 
 // planOf compiles a custom policy for the configuration's policy key.

@@ -132,10 +132,10 @@ func (m *Monitor) NoteAnswer(call *policy.Call, a *Answer, now time.Duration) {
 		host = call.Upstream.Authority
 	}
 	if m.admitter.Ledger().Namer.IsModel(call) {
-		model = call.Model
+		model = call.ShownModel(call.Model)
 	}
 	if a.Served { // until then it could be any text, as a model could
-		tier = a.Tier
+		tier = call.Shown(a.Tier)
 	}
 	m.accounts.Update(a.Account, now, func(old []byte) ([]byte, time.Duration) {
 		var note accountNote

@@ -30,7 +30,7 @@ func (t *Totals) Add(r *Result) {
 			t.tokens[kind] += count
 		}
 		t.micros, t.priced, t.hasPrices = t.micros+u.Micros, t.priced || u.Priced, r.HasPrices
-		t.provider, t.model = u.Call.ProviderName(), u.Model
+		t.provider, t.model = u.Call.ProviderName(), u.Call.ShownModel(u.Model)
 	}
 	t.waited += r.Waited
 	if r.Outcome.Refused() {

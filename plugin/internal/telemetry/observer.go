@@ -30,7 +30,7 @@ func (m *Metrics) WouldRefuse(call *policy.Call, class policy.Class, reason stri
 
 // IsModel implements limit.Namer.
 func (m *Metrics) IsModel(call *policy.Call) bool {
-	return m.models[[2]string{call.ProviderName(), call.Model}] != nil
+	return m.models[[2]string{call.ProviderName(), call.ShownModel(call.Model)}] != nil
 }
 
 // Waiting implements admission.Observer.
@@ -48,6 +48,7 @@ func (m *Metrics) BudgetReporter(call *policy.Call, r *limit.Reservation, budget
 		if selector.Kind == policy.SelectModel {
 			mayBeMadeUp = r.PricedAs() != value && !m.IsModel(call)
 		}
+		value = call.ShownBucket(selector, value)
 		if i > 0 {
 			value = owner + "/" + value
 		}

@@ -55,11 +55,12 @@ type Result struct {
 // Count counts a finished call.
 func (m *Metrics) Count(r *Result) {
 	d, provider := r.Demand, r.Call.ProviderName()
-	series := m.model(provider, r.Call.Model, r.Served)
+	series := m.model(provider, r.Call.ShownModel(r.Call.Model), r.Served)
 	m.add(&series.calls[r.Outcome], 1)
 	switch {
 	case r.Use.Fetched:
-		m.addTokens(&m.model(r.Use.Call.ProviderName(), r.Use.Call.Model, true).tokens, &r.Use.Tokens)
+		first := r.Use.Call
+		m.addTokens(&m.model(first.ProviderName(), first.ShownModel(first.Model), true).tokens, &r.Use.Tokens)
 	case !r.Served:
 	case d.Spends:
 		m.addTokens(&series.tokens, &r.Use.Tokens)

@@ -79,7 +79,7 @@ func (m *Metrics) book(u *limit.Use, hasPrices bool) {
 	if !hasPrices {
 		return
 	}
-	series := m.spend(tenant, u.Call.ProviderName(), u.Model)
+	series := m.spend(tenant, u.Call.ProviderName(), u.Call.ShownModel(u.Model))
 	if !u.Priced {
 		m.add(&series.unpriced, calls)
 		return
