@@ -161,5 +161,8 @@ type Refusal struct {
 	AgeMs   int64  `json:"age_ms"`
 }
 
-// NoTenant and AllTenants stand where a table has a tenant's name: for callers who have none, and for a bucket that all share.
-const NoTenant, AllTenants = "(none)", "(all)"
+// What a table shows in place of a tenant's name.
+const (
+	NoTenant   = "(none)" // for callers who have none
+	AllTenants = "(all)"  // for a bucket that all share
+)
