@@ -31,17 +31,30 @@ func Quote(text string) string {
 // TeamKeyPrefix begins the keys that `llmlimit key --new` makes.
 const TeamKeyPrefix = "llmlk_"
 
+const bearerPrefix = "bearer "
+
 var credentialPrefixes = []string{
 	"sk-", "sk_", "gsk_", "xai-", "csk-", "pplx-", "nvapi-", "hf_", "fw_", "tgp_", "bedrock-api-key-",
 	"aiza", "akia", "asia", "absk", "ya29.", "eyj", TeamKeyPrefix,
 }
+
+// openings marks the first two letters of each prefix, in any case, which rules most text out at once.
+var openings = func() (marks [32][32]bool) {
+	for _, prefix := range append([]string{bearerPrefix}, credentialPrefixes...) {
+		marks[prefix[0]%32][prefix[1]%32] = true
+	}
+	return marks
+}()
 
 // HasCredentialPrefix reports whether text starts as some provider's keys do.
 // It copies nothing, as it runs for every call.
 func HasCredentialPrefix(text string) bool {
 	const shortestKey = 16
 	text = strings.TrimLeft(text, "*")
-	if startsWith(text, "bearer ") {
+	if len(text) < 2 || !openings[text[0]%32][text[1]%32] {
+		return false
+	}
+	if startsWith(text, bearerPrefix) {
 		return true
 	}
 	if len(text) < shortestKey || startsWith(text, "asia") && !IsWord(text, "") { // asia-pacific-sales is a team
@@ -55,9 +68,9 @@ func HasCredentialPrefix(text string) bool {
 	return false
 }
 
-// startsWith ignores the text's case. The prefix begins with a letter in lower case.
+// startsWith ignores case.
 func startsWith(text, prefix string) bool {
-	return len(text) >= len(prefix) && text[0]|0x20 == prefix[0] && strings.EqualFold(text[:len(prefix)], prefix)
+	return len(text) >= len(prefix) && strings.EqualFold(text[:len(prefix)], prefix)
 }
 
 // LooksLikeCredential also knows keys with no prefix, such as Azure's and
