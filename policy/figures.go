@@ -33,7 +33,7 @@ type Figures struct {
 func (l *Limit) FiguresFor(c *Call) Figures {
 	var tenant, key string
 	if len(l.byTenant) > 0 {
-		tenant = c.FoldedTenant()
+		tenant = c.matchedTenant()
 	}
 	if len(l.byKey) > 0 {
 		key = c.Key()

@@ -159,3 +159,9 @@ type Refusal struct {
 	WaitMs  int64  `json:"wait_ms"`
 	AgeMs   int64  `json:"age_ms"`
 }
+
+// What a table shows in place of a tenant's name.
+const (
+	NoTenant   = "(none)" // for callers who have none
+	AllTenants = "(all)"  // for a bucket that all share
+)

@@ -206,7 +206,7 @@ func (r *Reservation) names(h *labelHeader) [4]string {
 		tenant = r.call.FoldedTenant()
 	}
 	for _, selector := range r.Limit.Per {
-		value := r.Selected(selector)
+		value := r.call.ShownBucket(selector, r.Selected(selector))
 		switch {
 		case selector.Kind == policy.SelectTenant:
 			continue
