@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
+
+	"github.com/llmlimit/llmlimit/internal/console"
 )
 
 // refuseEmptyFlags keeps an unset shell variable from standing for a default, such as every pod or no limits.
@@ -45,9 +46,7 @@ func announceProgress(cmd *cobra.Command) func(string) {
 }
 
 func printJSON(cmd *cobra.Command, value any) error {
-	encoder := json.NewEncoder(cmd.OutOrStdout())
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
+	return console.WriteJSON(cmd.OutOrStdout(), value, "  ")
 }
 
 func warn(cmd *cobra.Command, warnings []string) {

@@ -37,7 +37,7 @@ func Render(out io.Writer, replicas []*Replica, mostRows int) {
 		}
 	}
 	if len(limits.rows) == 0 {
-		_, _ = fmt.Fprintln(out, "\nNo limit has any use to show.")
+		_, _ = fmt.Fprintln(out, "\nNo bucket to show. One is listed while it is in use, from its first call after the status was turned on.")
 	}
 	for _, t := range []*table{&limits, &refusals, &accounts} {
 		if leftOut := t.write(out, mostRows); leftOut > 0 {
@@ -66,9 +66,9 @@ func plural(n int64, noun string) string {
 }
 
 func addBucket(t *table, replica string, b *status.Bucket) {
-	owner := cmp.Or(b.Tenant, "(none)")
+	owner := cmp.Or(b.Tenant, status.NoTenant)
 	if b.Shared {
-		owner = "(all)"
+		owner = status.AllTenants
 	}
 	for i := range b.Meters {
 		l := &b.Meters[i]
@@ -105,7 +105,7 @@ func addRefusal(t *table, replica string, r *status.Refusal) {
 	if isOwnLimit := r.Source == "local" && strings.Contains(r.Reason, ":"); isOwnLimit {
 		account = ""
 	}
-	t.add(-float64(r.AgeMs), replica, ago(r.AgeMs), cmp.Or(r.Tenant, "(none)"), r.Source, r.Class, r.Reason, unlessZero(r.WaitMs, duration), account)
+	t.add(-float64(r.AgeMs), replica, ago(r.AgeMs), cmp.Or(r.Tenant, status.NoTenant), r.Source, r.Class, r.Reason, unlessZero(r.WaitMs, duration), account)
 }
 
 func addAccount(t *table, replica string, a *status.Account) {

@@ -1,7 +1,6 @@
 // Package status is what a running filter tells of itself. The module writes it and the CLI reads it.
 //
 // The module must not link encoding/json, so write.go spells out what the tags here say.
-// docs/status.md describes each field for users.
 package status
 
 // Path is where the filter answers, on any host.
@@ -13,7 +12,7 @@ const (
 	OperatorProperty = "llmlimit_operator"
 	// ServedProperty marks a proxy in which some requests can.
 	ServedProperty = "llmlimit_serves_status"
-	// KeepsStateProperty means that counts outlive a restart.
+	// KeepsStateProperty means that counts outlive a restart. It has the monotonic time of this start, in decimal nanoseconds.
 	KeepsStateProperty = "llmlimit_keeps_state"
 )
 
@@ -160,3 +159,9 @@ type Refusal struct {
 	WaitMs  int64  `json:"wait_ms"`
 	AgeMs   int64  `json:"age_ms"`
 }
+
+// What a table shows in place of a tenant's name.
+const (
+	NoTenant   = "(none)" // for callers who have none
+	AllTenants = "(all)"  // for a bucket that all share
+)

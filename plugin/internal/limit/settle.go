@@ -29,7 +29,7 @@ func (r *Reservation) Cost(seen *wire.Usage, spend *Spend, unseen Unseen, f *For
 		f = &Forecast{}
 	}
 	possible, _ := f.fillIn(d, seen, unseen)
-	most := r.tariff.cost(&possible)
+	most := r.tariff.guessedCost(&possible, spend)
 	for i := range r.meters {
 		m := &r.meters[i]
 		cost[m.Unit] = max(cost[m.Unit], capped(m, most[m.Unit]))
@@ -66,6 +66,7 @@ func (r *Reservation) Settle(spent *Cost, now time.Duration) {
 					r.writeLabel(&r.record)
 				}
 				r.leaveFlight(now)
+				r.followLabel()
 				r.local.settle(&r.chosen, spent, now)
 				return r.local.fullAt(now)
 			})

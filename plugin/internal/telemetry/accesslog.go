@@ -30,23 +30,25 @@ func (t *Totals) Add(r *Result) {
 			t.tokens[kind] += count
 		}
 		t.micros, t.priced, t.hasPrices = t.micros+u.Micros, t.priced || u.Priced, r.HasPrices
-		t.provider, t.model = u.Call.ProviderName(), u.Model
+		t.provider, t.model = u.Call.ProviderName(), u.Call.ShownModel(u.Model)
 	}
 	t.waited += r.Waited
 	if r.Outcome.Refused() {
 		t.class, t.reason, t.wait = r.Verdict.Class, r.Verdict.Reason, r.Wait
+	} else if r.Fault != "" {
+		t.reason = r.Fault
 	}
 }
 
 // Log leaves the facts of the current stream for the access log.
 func (m *Metrics) Log(call *policy.Call, t *Totals) {
-	m.logField("llmlimit_tenant", call.Tenant())
+	m.logName("llmlimit_tenant", call.Tenant())
 	var all int64
 	for _, count := range t.tokens {
 		all += count
 	}
 	m.logNumber("llmlimit_tokens", all)
-	if t.hasPrices { // these fields would add a sixth to the filter's time for a small call
+	if t.hasPrices { // each field is a call to the host
 		m.logBill(t)
 	}
 	m.logNumber("llmlimit_held_ms", t.waited.Milliseconds())
@@ -57,7 +59,7 @@ func (m *Metrics) Log(call *policy.Call, t *Totals) {
 
 func (m *Metrics) logBill(t *Totals) {
 	m.logField("llmlimit_provider", t.provider)
-	m.logField("llmlimit_model", t.model)
+	m.logName("llmlimit_model", t.model)
 	for kind, count := range t.tokens {
 		m.logNumber(tokenFields[kind], count)
 	}
@@ -81,6 +83,14 @@ func formatMicros(micros float64) string {
 func (m *Metrics) logField(name, value string) {
 	if value != "" {
 		m.host.SetProperty(name, cleanLabel(value))
+	}
+}
+
+// logName has more room than a label, so that the log has the names that metrics cut short.
+func (m *Metrics) logName(field, name string) {
+	const maxSize = 512
+	if name != "" {
+		m.host.SetProperty(field, escapeName(shorten(name, maxSize)))
 	}
 }
 
