@@ -77,6 +77,8 @@ type Config struct {
 	RefuseInStream bool
 	// Gzip compresses answers and refusals for clients that accept it.
 	Gzip bool
+	// NoRecords leaves Records empty, to save memory. Each Response still has its own.
+	NoRecords bool
 }
 
 // Window is how used capacity comes back.

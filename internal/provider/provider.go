@@ -3,6 +3,7 @@ package provider
 import (
 	"bytes"
 	"cmp"
+	"container/heap"
 	"maps"
 	"math/rand/v2"
 	"net/http"
@@ -76,18 +77,11 @@ type Provider struct {
 	mu         sync.Mutex
 	config     Config
 	accounts   map[accountID]*account
-	running    []settlement // in order of time
-	credit     int64        // calls until the quota is spent; negative for no end
-	overloaded time.Time    // until when
+	running    settlements
+	credit     int64     // calls until the quota is spent; negative for no end
+	overloaded time.Time // until when
 	stats      Stats
 	records    []Record
-}
-
-// settlement corrects an account when an answer ends.
-type settlement struct {
-	at      time.Time
-	account *account
-	extra   costs
 }
 
 // New returns a provider with the given configuration.
@@ -170,12 +164,12 @@ func (p *Provider) decide(c *call, rules dialect, header http.Header) (Record, *
 		if p.config.Soft {
 			a.forgiveDebt()
 		}
-		p.schedule(settlement{record.Finished, a, final.minus(arrival)})
+		heap.Push(&p.running, &settlement{record.Finished, p.stats.Received, a, final.minus(arrival)})
 		if p.credit > 0 {
 			p.credit--
 		}
 	}
-	if len(p.records) < maxRecords {
+	if !p.config.NoRecords && len(p.records) < maxRecords {
 		p.records = append(p.records, record)
 	}
 	// Billing and capacity are checked before the rate limiter, which writes the headers.
@@ -258,16 +252,10 @@ func (p *Provider) account(c *call) *account {
 	return p.accounts[id]
 }
 
-func (p *Provider) schedule(s settlement) {
-	i, _ := slices.BinarySearchFunc(p.running, s.at, func(s settlement, t time.Time) int { return s.at.Compare(t) })
-	p.running = slices.Insert(p.running, i, s)
-}
-
 // settle ends the answers that are over by now.
 func (p *Provider) settle(now time.Time) {
 	for len(p.running) > 0 && !p.running[0].at.After(now) {
-		s := p.running[0]
-		p.running = p.running[1:]
+		s := heap.Pop(&p.running).(*settlement)
 		s.account.advance(s.at)
 		s.account.charge(s.extra)
 		s.account.inFlight--
