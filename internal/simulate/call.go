@@ -52,8 +52,8 @@ type Trip struct {
 
 	call *Call
 	// to is the index of the upstream that got it. That is the first, unless a pool chose another.
-	to     int
-	record provider.Record
+	to   int
+	cost provider.Cost
 }
 
 // RefusedLocally reports whether the proxy answered in the provider's place.
@@ -143,6 +143,8 @@ type caller struct {
 	// luck decides the provider's faults, one draw for each trip, so that both runs meet the same ones.
 	luck *rand.Rand
 	then func()
+	// deadline is when the application gives up, or nil.
+	deadline timer
 	// tries counts the SDK's tries, from 0 again after a fallback. current is the latest.
 	tries   int
 	current *exchange
@@ -156,6 +158,8 @@ type exchange struct {
 	over bool
 	// abort disconnects. It is dropped when the try is over, with the body that it keeps in memory.
 	abort func()
+	// timeout is the SDK's, or nil.
+	timeout timer
 	// attempts counts how often the proxy has given the request to the filter.
 	attempts int
 }
@@ -234,8 +238,8 @@ func (x *exchange) watch(abort func()) {
 	if x.client.timeout == 0 {
 		return
 	}
-	x.after(x.client.timeout, func() {
-		if !x.over && x.Status == 0 {
+	x.timeout = x.after(x.client.timeout, func() {
+		if x.Status == 0 {
 			x.hangUp()
 			x.finish()
 		}
@@ -244,15 +248,21 @@ func (x *exchange) watch(abort func()) {
 
 func (x *exchange) hangUp() {
 	x.endHold()
-	x.over = true
-	x.abort()
+	abort := x.abort
+	x.close()
+	abort()
+}
+
+// close lets go of the try. A timeout that was left to run out would keep it in memory for ten minutes.
+func (x *exchange) close() {
+	x.over, x.abort = true, nil
+	if x.timeout != nil {
+		x.timeout.Stop()
+	}
 }
 
 // giveUp abandons a call that has not ended.
 func (c *caller) giveUp() {
-	if c.Ended != 0 {
-		return
-	}
 	if !c.current.over {
 		c.current.hangUp()
 	}
@@ -284,13 +294,14 @@ func (x *exchange) travel(name string, reply func(host.Frame)) {
 			return
 		}
 		response := to.respond(x.Elapsed(), request)
-		trip.record, trip.Refusal = response.Record, response.Record.Refusal
+		trip.cost, trip.Refusal = response.Record.Cost, response.Record.Refusal
 		trip.Returned = x.Elapsed() + response.Delay + oneWay
 		trip.Accepted = response.Status == http.StatusOK && trip.Refusal == ""
 		if trip.Accepted {
 			x.accepted = append(x.accepted, trip)
 		}
-		if account := [2]string{trip.record.Account, trip.record.Model}; trip.record.Model != "" && !x.accounts[account] {
+		account := [2]string{response.Record.Account, response.Record.Model}
+		if response.Record.Model != "" && !x.accounts[account] {
 			x.accounts[account], x.openers = true, append(x.openers, trip)
 		}
 		x.answer(&response, oneWay, reply)
@@ -333,7 +344,7 @@ func (x *exchange) receive(f host.Frame) {
 
 // finish ends the try. No SDK retries once it has had a 200, even if an error follows.
 func (x *exchange) finish() {
-	x.over, x.abort = true, nil
+	x.close()
 	if wait, again := x.client.next(&x.seen); again && x.Status != http.StatusOK {
 		x.after(wait, x.try)
 		return
@@ -349,6 +360,9 @@ func (x *exchange) finish() {
 func (c *caller) end() {
 	c.Ended, c.current = max(c.Elapsed(), 1), nil
 	c.busy--
+	if c.deadline != nil {
+		c.deadline.Stop()
+	}
 	if c.then != nil {
 		c.then()
 	}

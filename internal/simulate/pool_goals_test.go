@@ -57,7 +57,7 @@ func (s poolSetting) pool(spent float64, g Group, tiers ...int) *Workload {
 func (r *Run) taken(upstream int, from, to time.Duration) (most float64) {
 	var used meters
 	for _, trip := range r.accepted {
-		if cost := trip.record.Cost; trip.to == upstream && from <= trip.Left && trip.Left < to {
+		if cost := trip.cost; trip.to == upstream && from <= trip.Left && trip.Left < to {
 			used.add(meters{float64(cost.Requests), float64(cost.Tokens), float64(cost.InputTokens), float64(cost.OutputTokens)})
 		}
 	}

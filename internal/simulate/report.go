@@ -112,8 +112,9 @@ func (r *Run) upstreamSummary(index int, until time.Duration) UpstreamSummary {
 
 func (r *Run) side(until time.Duration) Side {
 	s := Side{Summary: r.Summary(), Ideal: r.Ideal(), CapacityUsed: math.Round(r.CapacityUsed(until)*1e4) / 1e4, Run: r}
+	calls, firstWaveEnd := r.callsByGroup(), r.firstWaveEnd()
 	for _, g := range r.workload.Callers {
-		s.Groups = append(s.Groups, GroupSummary{g.Name, r.Summary(g.Name)})
+		s.Groups = append(s.Groups, GroupSummary{g.Name, summarize(calls[g.Name], firstWaveEnd)})
 	}
 	for i := range r.workload.Upstreams {
 		s.Upstreams = append(s.Upstreams, r.upstreamSummary(i, until))

@@ -189,7 +189,7 @@ func (s *source) call(then func()) {
 		random: rand.New(rand.NewPCG(seed, 0)), luck: rand.New(rand.NewPCG(seed, 1)),
 	}
 	if g.GiveUp > 0 {
-		s.after(g.GiveUp, c.giveUp)
+		c.deadline = s.after(g.GiveUp, c.giveUp)
 	}
 	c.try()
 }

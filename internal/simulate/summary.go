@@ -54,14 +54,27 @@ func percentiles(values []time.Duration) Percentiles {
 
 // Summary counts the calls of the named groups, or all calls if none is named.
 func (r *Run) Summary(groups ...string) Summary {
+	calls := r.Calls
+	if len(groups) > 0 {
+		calls = slices.DeleteFunc(slices.Clone(calls), func(c *Call) bool { return !slices.Contains(groups, c.Group) })
+	}
+	return summarize(calls, r.firstWaveEnd())
+}
+
+// callsByGroup keeps each group's calls in order of arrival.
+func (r *Run) callsByGroup() map[string][]*Call {
+	groups := map[string][]*Call{}
+	for _, c := range r.Calls {
+		groups[c.Group] = append(groups[c.Group], c)
+	}
+	return groups
+}
+
+func summarize(calls []*Call, firstWaveEnd time.Duration) Summary {
 	var s Summary
 	var latencies, waits []time.Duration
 	var first, last time.Duration
-	firstWaveEnd := r.firstWaveEnd()
-	for _, c := range r.Calls {
-		if len(groups) > 0 && !slices.Contains(groups, c.Group) {
-			continue
-		}
+	for _, c := range calls {
 		s.Calls++
 		if s.Calls == 1 {
 			first = c.Arrived

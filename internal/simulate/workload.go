@@ -162,7 +162,11 @@ type upstream struct {
 	events   []Event
 }
 
-func (p *Provider) start() *upstream { return &upstream{p, provider.New(p.Config), p.Events} }
+func (p *Provider) start() *upstream {
+	config := p.Config
+	config.NoRecords = true // each Trip has what is needed
+	return &upstream{p, provider.New(config), p.Events}
+}
 
 // darkness says whether a request that arrives now is lost, and how.
 func (p *Provider) darkness(now time.Duration) (unreachable, silent bool) {

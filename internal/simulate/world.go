@@ -12,11 +12,14 @@ import (
 type world interface {
 	Elapsed() time.Duration
 	RunUntil(done func() bool, limit time.Duration) bool
-	after(d time.Duration, f func())
+	after(d time.Duration, f func()) timer
 	// exchange sends a whole request. It calls upstream for each attempt that arrives
 	// complete, and client with each frame of the response. abort disconnects.
 	exchange(request func() host.Frame, upstream destination, client func(host.Frame)) (abort func())
 }
+
+// timer is a call that is due. Until it has run or been stopped, it keeps all that it refers to in memory.
+type timer interface{ Stop() }
 
 // destination takes a request for the pool's upstream of that name, which is "" if no pool has routed it.
 type destination func(name string, reply func(host.Frame))
@@ -24,7 +27,7 @@ type destination func(name string, reply func(host.Frame))
 // filtered is the world with the module in it.
 type filtered struct{ *host.Host }
 
-func (w filtered) after(d time.Duration, f func()) { w.After(d, f) }
+func (w filtered) after(d time.Duration, f func()) timer { return w.After(d, f) }
 
 func (w filtered) exchange(request func() host.Frame, upstream destination, client func(host.Frame)) func() {
 	frame := request()
@@ -68,9 +71,18 @@ func (w *bare) RunUntil(done func() bool, limit time.Duration) bool {
 	return true
 }
 
-func (w *bare) after(d time.Duration, f func()) {
-	w.timers.Set(&heap.Item[func()]{Value: f}, w.now+d)
+func (w *bare) after(d time.Duration, f func()) timer {
+	t := &bareTimer{world: w, call: heap.Item[func()]{Value: f}}
+	w.timers.Set(&t.call, w.now+d)
+	return t
 }
+
+type bareTimer struct {
+	world *bare
+	call  heap.Item[func()]
+}
+
+func (t *bareTimer) Stop() { t.world.timers.Remove(&t.call) }
 
 func (w *bare) exchange(_ func() host.Frame, upstream destination, client func(host.Frame)) func() {
 	return direct(upstream, client)

@@ -37,7 +37,8 @@ func (r *Run) Ideal() Seconds {
 	// The accounts must start to refill when they did in the run. A refused call opens one for nothing.
 	upstream.provider.SpendQuota(0)
 	for _, trip := range r.openers {
-		upstream.provider.Respond(trip.record.Arrived, trip.call.spec.request(p))
+		spec := &trip.call.spec
+		upstream.provider.Respond(epoch.Add(trip.Left+spec.oneWay(p)), spec.request(p))
 	}
 	upstream.provider.TopUp()
 
@@ -90,7 +91,7 @@ func (r *Run) CapacityUsed(until time.Duration) float64 {
 func (r *Run) capacityUsed(upstream int, p *Provider, until time.Duration) float64 {
 	var used, offered meters
 	for _, trip := range r.accepted {
-		if cost := trip.record.Cost; trip.Left <= until && trip.to == upstream {
+		if cost := trip.cost; trip.Left <= until && trip.to == upstream {
 			used.add(meters{float64(cost.Requests), float64(cost.Tokens), float64(cost.InputTokens), float64(cost.OutputTokens)})
 		}
 	}
