@@ -87,6 +87,7 @@ func (a *account) setLimits(d Dialect, l Limits) {
 	} {
 		b.kind, b.now, b.charges = a.window, a.now, a.buckets[m].charges
 		b.used = min(a.buckets[m].used, b.size)
+		b.reduced = a.buckets[m].reduced || b.used < a.buckets[m].used
 		a.buckets[m] = b
 	}
 }

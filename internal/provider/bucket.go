@@ -17,6 +17,8 @@ type bucket struct {
 	used   float64 // above size while in debt
 	// charges are those still inside a sliding window, oldest first.
 	charges []charge
+	// reduced means that a refund or a lower limit has cut used since the window was last empty.
+	reduced bool
 }
 
 type charge struct {
@@ -42,7 +44,7 @@ func (b *bucket) advance(now time.Time, unseen float64) {
 			b.used, b.charges = b.used-b.charges[0].amount, b.charges[1:]
 		}
 		if len(b.charges) == 0 {
-			b.used = 0
+			b.used, b.reduced = 0, false
 		}
 	default:
 		refill := b.size * (1 - unseen) * float64(now.Sub(since)) / float64(b.window)
@@ -57,6 +59,7 @@ func (b *bucket) advance(now time.Time, unseen float64) {
 func (b *bucket) charge(amount float64) {
 	amount = max(amount, -b.used)
 	b.used += amount
+	b.reduced = b.reduced || amount < 0
 	if b.kind == SlidingWindow && amount != 0 {
 		b.charges = append(b.charges, charge{b.now, amount})
 	}
@@ -93,4 +96,11 @@ func (b *bucket) timeFor(amount float64) time.Duration {
 	return time.Duration(math.Ceil(amount / b.size * float64(b.window)))
 }
 
-func (b *bucket) untilFull() time.Duration { return b.timeFor(b.used) }
+// untilFull is in every response's headers, so where it can it avoids timeFor's walk through all the charges.
+func (b *bucket) untilFull() time.Duration {
+	last := len(b.charges) - 1
+	if last < 0 || b.reduced || b.charges[last].amount <= slack {
+		return b.timeFor(b.used)
+	}
+	return b.charges[last].at.Add(b.window).Sub(b.now)
+}
