@@ -22,7 +22,7 @@ func without(t *testing.T, w *Workload) *Run {
 	return run
 }
 
-func compare(t *testing.T, w *Workload, o Options) *Report {
+func compare(t testing.TB, w *Workload, o Options) *Report {
 	t.Helper()
 	report, err := Compare(t.Context(), w, o)
 	if err != nil {
