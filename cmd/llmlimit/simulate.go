@@ -51,7 +51,7 @@ docs/simulate.md lists every key, and examples/workloads has more.`,
 	}
 	o.addFlags(cmd)
 	cmd.Flags().Uint64Var(&o.seed, "seed", 1, "`N` decides every random choice")
-	cmd.Flags().StringVar(&o.svg, "svg", "", "draw both runs over time in `FILE`")
+	cmd.Flags().StringVar(&o.svg, "svg", "", "draw both runs, and each group's successes and latency, in `FILE`")
 	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print JSON in place of the table")
 	return cmd
 }

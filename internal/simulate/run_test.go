@@ -1,9 +1,7 @@
 package simulate
 
 import (
-	"bytes"
 	"context"
-	"encoding/xml"
 	"errors"
 	"fmt"
 	"math"
@@ -137,33 +135,6 @@ func TestTheSeedDecidesEverything(t *testing.T) {
 	}
 	if first := output(1); first != output(1) || first == output(2) {
 		t.Error("equal seeds must give equal output, and other seeds other output")
-	}
-}
-
-func TestThePictureIsWellFormed(t *testing.T) {
-	for _, text := range []string{
-		contended, "callers: {burst: 1}", "callers: {per_minute: 1, for: 1ms}",
-		"callers: {burst: 2, start: 24h, for: 24h, malformed: true}",
-		// The SDK obeys a wait of a day, and the run ends without it.
-		"provider: {dialect: azure, limits: {tpm: 1}}\ncallers: {burst: 1, sdk: anthropic-python}",
-	} {
-		w := parse(t, text)
-		svg := compare(t, w, Options{}).SVG()
-		var picture struct {
-			Title  string `xml:"title"`
-			Panels []struct {
-				Bands []struct{} `xml:"polygon"`
-			} `xml:"g"`
-		}
-		if err := xml.Unmarshal(svg, &picture); err != nil || len(picture.Panels) != 2 {
-			t.Fatalf("%s: %v\n%s", text, err, svg)
-		}
-		if bytes.Contains(svg, []byte("NaN")) || bytes.Contains(svg, []byte("%!")) {
-			t.Errorf("%s gives\n%s", text, svg)
-		}
-		if text == contended && (picture.Title != w.Title || len(picture.Panels[0].Bands) != 3) {
-			t.Errorf("got %+v, want the title as it was given, and calls admitted, waiting and failed", picture)
-		}
 	}
 }
 

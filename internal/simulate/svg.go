@@ -2,8 +2,8 @@ package simulate
 
 import (
 	"cmp"
+	"encoding/xml"
 	"fmt"
-	"html"
 	"strings"
 	"time"
 )
@@ -16,16 +16,18 @@ const (
 	failedColour   = "#dd6a62"
 	upstreamColour = "#e08a1e"
 	localColour    = "#9a7be0"
+	medianColour   = "#3d7fd6"
+	tailColour     = "#a9b3bf"
 )
 
-// The layout, in pixels. Each run has a panel: calls above, refused attempts below.
+// The layout, in pixels. Each run has a panel: calls above, refused attempts below. The groups follow the legend.
 const (
-	pictureWidth, pictureHeight = 880, 400
-	firstPanel, secondPanel     = 62, 490
-	panelWidth                  = 372
-	callsTop, callsBottom       = 62, 226
-	barsTop, barsBottom         = 252, 332
-	legendLine                  = 386
+	pictureWidth            = 880
+	firstPanel, secondPanel = 62, 490
+	panelWidth              = 372
+	callsTop, callsBottom   = 62, 226
+	barsTop, barsBottom     = 252, 332
+	legendLine              = 386
 )
 
 // picture is an SVG being drawn. Both panels share its scales.
@@ -36,6 +38,7 @@ type picture struct {
 }
 
 // SVG draws both runs over time: the calls admitted, waiting and failed, and the attempts refused.
+// Below that, it draws each group's successes and their latency.
 func (r *Report) SVG() []byte {
 	var end time.Duration
 	for _, side := range []*Side{&r.Without, &r.With} {
@@ -47,22 +50,31 @@ func (r *Report) SVG() []byte {
 	p.span = (end/p.interval + 1) * p.interval
 	without, with := r.Without.Run.series(p.span, p.interval), r.With.Run.series(p.span, p.interval)
 	p.mostBar = roundCount(max(without.tallestBar(), with.tallestBar()))
+	height := firstRow + len(r.With.Groups)*rowHeight + rowBarHeight
 
 	p.printf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" width="%[1]d" height="%[2]d" role="img" fill="%s" font-size="12" `+
-		`font-family="-apple-system, 'Segoe UI', Helvetica, Arial, sans-serif">`, pictureWidth, pictureHeight, inkColour)
-	p.printf(`<title>%s</title>`, html.EscapeString(cmp.Or(r.Title, "A simulated workload")))
+		`font-family="-apple-system, 'Segoe UI', Helvetica, Arial, sans-serif">`, pictureWidth, height, inkColour)
+	p.printf(`<title>%s</title>`, escape(cmp.Or(r.Title, "A simulated workload")))
 	p.printf(`<desc>Without llmlimit, %s. With it, %s.</desc>`, r.Without.caption(), r.With.caption())
 	p.panel(firstPanel, "Without llmlimit", &r.Without, without)
 	p.panel(secondPanel, "With llmlimit", &r.With, with)
 	p.axisTitle((callsTop+callsBottom)/2, "calls")
 	p.axisTitle((barsTop+barsBottom)/2, "refusals / "+shortTime(p.interval))
 	p.legend(r.With.RefusedLocally > 0)
+	p.groups(r.Without.Groups, r.With.Groups)
 	p.printf(`</svg>`)
 	return []byte(p.String())
 }
 
 func (s *Side) caption() string {
 	return fmt.Sprintf("%d of %d calls succeed, %d refusals upstream", s.Succeeded, s.Calls, s.RefusedUpstream)
+}
+
+// escape also replaces the characters that XML forbids, one of which would blank the whole picture.
+func escape(text string) string {
+	var out strings.Builder
+	_ = xml.EscapeText(&out, []byte(text)) // a Builder never fails
+	return out.String()
 }
 
 func (p *picture) printf(format string, args ...any) { fmt.Fprintf(p, format+"\n", args...) }
