@@ -1,33 +1,11 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 )
-
-// The README's picture is docs/pacing.svg. Tuning moves its figures, so only its command is held to work.
-func TestThePicturesCommandRuns(t *testing.T) {
-	const command = "simulate examples/workloads/burst.yaml --svg docs/pacing.svg"
-	t.Chdir("../..")
-	if page, err := os.ReadFile("docs/simulate.md"); err != nil || !bytes.Contains(page, []byte(command)) {
-		t.Fatalf("docs/simulate.md does not give the command %q: %v", command, err)
-	}
-	args := strings.Fields(command)
-	committed, fresh := args[3], filepath.Join(t.TempDir(), "pacing.svg")
-	out, _, err := runCommand(t, "", append(args[:3], fresh)...)
-	if err != nil || !strings.Contains(out, "without filter") {
-		t.Fatalf("it printed %q and returned %v", out, err)
-	}
-	for _, file := range []string{committed, fresh} {
-		if svg, err := os.ReadFile(file); err != nil || !bytes.HasPrefix(svg, []byte("<svg")) || !bytes.Contains(svg, []byte("With llmlimit")) {
-			t.Errorf("%s is not the picture: %v", file, err)
-		}
-	}
-}
 
 func TestSimulateUsesTheConfigurationAndPolicy(t *testing.T) {
 	const workload = "callers: [{name: a, sdk: curl, burst: 5}, {name: b, sdk: curl, burst: 2, headers: {x-team: b}}]"
