@@ -44,7 +44,8 @@ func (r *Run) Ideal() Seconds {
 
 	var now, end time.Duration
 	for _, trip := range r.accepted {
-		spec := &trip.call.spec
+		spec := trip.call.spec
+		spec.stream = false // the provider decides alike, and nobody reads the events, which are slow to write
 		request, actual := spec.request(p), trip.Left+spec.oneWay(p)
 		for now = max(now, trip.call.Arrived+spec.oneWay(p)); ; {
 			if unreachable, silent := p.darkness(now); (unreachable || silent) && now < actual {
