@@ -58,12 +58,12 @@ func (r *Reservation) Explain(o gate.Outlook) (reason, message string) {
 	case why == causeUnavailable:
 		return r.Limit.Name + ":unavailable", "The service that counts " + owner + " cannot be reached."
 	case why == causeNoPrice:
-		return r.Limit.Name + ":no_price", "This model has no price for this kind of call, so it cannot be charged to " +
-			subject + ". The operator can add it to `prices`."
+		return r.Limit.Name + ":no_price", r.ledger.Pricer.describeModel(r.call, &r.tariff.demand) +
+			" has no price for this kind of call, so it cannot be charged to " + subject + ". The operator can add it to `prices`."
 	case why == causeNothingAllowed && m.Unit == policy.UnitMoney:
 		return reason, openings[why] + subject + "."
 	}
-	return reason, openings[why] + subject + ": " + r.figures(m, why) + "."
+	return reason, openings[why] + subject + ": " + r.describeUse(m, why) + "."
 }
 
 var openings = [...]string{
@@ -76,7 +76,7 @@ var openings = [...]string{
 	causeOversize:       "Request too large for ",
 }
 
-func (r *Reservation) figures(m *policy.Meter, why cause) string {
+func (r *Reservation) describeUse(m *policy.Meter, why cause) string {
 	if m.Unit == policy.UnitMoney {
 		return "Limit " + formatMoney(m.Amount) + ", Spent " + formatMoney(r.spent(m))
 	}
