@@ -3,7 +3,6 @@ package provider
 import (
 	"bytes"
 	"cmp"
-	"container/heap"
 	"maps"
 	"math/rand/v2"
 	"net/http"
@@ -11,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/llmlimit/llmlimit/internal/heap"
 )
 
 // Request is a complete HTTP request.
@@ -77,11 +78,18 @@ type Provider struct {
 	mu         sync.Mutex
 	config     Config
 	accounts   map[accountID]*account
-	running    settlements
+	running    heap.Heap[settlement]
 	credit     int64     // calls until the quota is spent; negative for no end
 	overloaded time.Time // until when
 	stats      Stats
 	records    []Record
+}
+
+// settlement corrects an account when an answer ends.
+type settlement struct {
+	at      time.Time
+	account *account
+	extra   costs
 }
 
 // New returns a provider with the given configuration.
@@ -164,7 +172,7 @@ func (p *Provider) decide(c *call, rules dialect, header http.Header) (Record, *
 		if p.config.Soft {
 			a.forgiveDebt()
 		}
-		heap.Push(&p.running, &settlement{record.Finished, p.stats.Received, a, final.minus(arrival)})
+		p.running.Set(&heap.Item[settlement]{Value: settlement{record.Finished, a, final.minus(arrival)}}, sinceEpoch(record.Finished))
 		if p.credit > 0 {
 			p.credit--
 		}
@@ -252,10 +260,13 @@ func (p *Provider) account(c *call) *account {
 	return p.accounts[id]
 }
 
+func sinceEpoch(t time.Time) time.Duration { return time.Duration(t.UnixNano()) }
+
 // settle ends the answers that are over by now.
 func (p *Provider) settle(now time.Time) {
-	for len(p.running) > 0 && !p.running[0].at.After(now) {
-		s := heap.Pop(&p.running).(*settlement)
+	for due := p.running.First(sinceEpoch(now)); due != nil; due = p.running.First(sinceEpoch(now)) {
+		p.running.Remove(due)
+		s := due.Value
 		s.account.advance(s.at)
 		s.account.charge(s.extra)
 		s.account.inFlight--
