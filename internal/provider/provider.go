@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/llmlimit/llmlimit/internal/heap"
 )
 
 // Request is a complete HTTP request.
@@ -76,9 +78,9 @@ type Provider struct {
 	mu         sync.Mutex
 	config     Config
 	accounts   map[accountID]*account
-	running    []settlement // in order of time
-	credit     int64        // calls until the quota is spent; negative for no end
-	overloaded time.Time    // until when
+	running    heap.Heap[settlement]
+	credit     int64     // calls until the quota is spent; negative for no end
+	overloaded time.Time // until when
 	stats      Stats
 	records    []Record
 }
@@ -170,12 +172,12 @@ func (p *Provider) decide(c *call, rules dialect, header http.Header) (Record, *
 		if p.config.Soft {
 			a.forgiveDebt()
 		}
-		p.schedule(settlement{record.Finished, a, final.minus(arrival)})
+		p.running.Set(&heap.Item[settlement]{Value: settlement{record.Finished, a, final.minus(arrival)}}, sinceEpoch(record.Finished))
 		if p.credit > 0 {
 			p.credit--
 		}
 	}
-	if len(p.records) < maxRecords {
+	if !p.config.NoRecords && len(p.records) < maxRecords {
 		p.records = append(p.records, record)
 	}
 	// Billing and capacity are checked before the rate limiter, which writes the headers.
@@ -258,16 +260,13 @@ func (p *Provider) account(c *call) *account {
 	return p.accounts[id]
 }
 
-func (p *Provider) schedule(s settlement) {
-	i, _ := slices.BinarySearchFunc(p.running, s.at, func(s settlement, t time.Time) int { return s.at.Compare(t) })
-	p.running = slices.Insert(p.running, i, s)
-}
+func sinceEpoch(t time.Time) time.Duration { return time.Duration(t.UnixNano()) }
 
 // settle ends the answers that are over by now.
 func (p *Provider) settle(now time.Time) {
-	for len(p.running) > 0 && !p.running[0].at.After(now) {
-		s := p.running[0]
-		p.running = p.running[1:]
+	for due := p.running.First(sinceEpoch(now)); due != nil; due = p.running.First(sinceEpoch(now)) {
+		p.running.Remove(due)
+		s := due.Value
 		s.account.advance(s.at)
 		s.account.charge(s.extra)
 		s.account.inFlight--
