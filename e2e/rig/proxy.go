@@ -237,7 +237,7 @@ func (p *Proxy) Metric(name string, values ...string) (sum int) {
 	p.t.Helper()
 	page, form := "", `"%s"`
 	if p.envoy == nil {
-		page = p.Do(Request{Method: http.MethodGet, Path: "/metrics"}).Body
+		page = p.Do(Request{Method: http.MethodGet, Host: "localhost", Path: "/metrics"}).Body
 	} else {
 		page, _ = p.envoy.Admin("/stats?filter=" + name) // an error reads as 0
 		form = "=.=%s;"
