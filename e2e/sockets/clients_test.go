@@ -55,7 +55,8 @@ func (x trial) run(env []string, args ...string) (output string, err error) {
 	ctx, cancel := context.WithTimeout(x.t.Context(), 90*time.Second)
 	defer cancel()
 	cmd, home := exec.CommandContext(ctx, args[0], args[1:]...), x.t.TempDir()
-	cmd.Dir, cmd.Env = home, append(env, "PATH="+os.Getenv("PATH"), "HOME="+home, "AWS_EC2_METADATA_DISABLED=true", "OTEL_SDK_DISABLED=true")
+	env = append(env, "PATH="+os.Getenv("PATH"), "HOME="+home, "AWS_EC2_METADATA_DISABLED=true", "OTEL_SDK_DISABLED=true")
+	cmd.Dir, cmd.Env = home, env
 	var stderr bytes.Buffer
 	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
 	out, err := cmd.Output()

@@ -71,7 +71,7 @@ func serving(talk func(read func() ([]byte, bool), send func(string))) http.Hand
 		if err != nil {
 			return
 		}
-		defer c.CloseNow()
+		defer func() { _ = c.CloseNow() }()
 		c.SetReadLimit(1 << 20)
 		talk(func() ([]byte, bool) {
 			_, message, err := c.Read(context.Background())

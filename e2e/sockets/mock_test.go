@@ -41,7 +41,7 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 	m.handshakes.Add(1)
 	conn.SetReadLimit(1 << 20)
 	send := func(events ...string) {

@@ -32,7 +32,7 @@ func (s *Session) Play(ctx context.Context, url string) (tokens int, err error) 
 	case err != nil:
 		return 0, err
 	}
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 	for i, turn := range s.Turns {
 		if err := turn.ask(ctx, conn); err != nil {
 			return tokens, fmt.Errorf("turn %d: %w", i, err)
@@ -70,7 +70,7 @@ func (s Source) ServeSession(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 	for _, turn := range session.Turns {
 		if expect(ctx, conn, turn.Messages) != nil {
 			_ = conn.Close(websocket.StatusUnsupportedData, "the upstream got another message")
