@@ -48,8 +48,10 @@ func SurveyBody(body []byte, h Headers) Survey {
 func surveyJSON(body []byte, start int) Survey {
 	s := Survey{Editable: true, isEmpty: true, modelAt: int64(start + 1)}
 	var cacheKey, opening uint32
-	for nameAt, nameEnd := nextValue(body, start+1); nameEnd-nameAt >= 2 && body[nameAt] == '"'; {
-		at, end := nextValue(body, nameEnd)
+	text := unsafeString(body)
+	noteString := func(at int) { s.NamesState = s.NamesState || namesState(text[at:]) }
+	for nameAt, nameEnd := nextValue(body, start+1, noteString); nameEnd-nameAt >= 2 && body[nameAt] == '"'; {
+		at, end := nextValue(body, nameEnd, noteString)
 		value := unsafeString(body[at:end])
 		s.isEmpty = false
 		switch strings.ToLower(jsonview.Unescape(unsafeString(body[nameAt+1 : nameEnd-1]))) {
@@ -65,7 +67,8 @@ func surveyJSON(body []byte, start int) Survey {
 		case "previous_response_id", "previous_interaction_id", "conversation", "input_file_id", "cachedcontent", "cached_content":
 			s.NamesState = s.NamesState || value != "null"
 		case "container": // an object may only ask for a new one
-			s.NamesState = s.NamesState || strings.HasPrefix(value, `"`) || hasStringMember(value, `"id"`, "")
+			s.NamesState = s.NamesState || strings.HasPrefix(value, `"`)
+			nextValue(body, at, func(at int) { s.NamesState = s.NamesState || startsStringMember(text[at:], `"id"`, "") })
 		case "tools":
 			s.MakesState = s.MakesState || find(value, `"code_execution`) >= 0
 		case "store":
@@ -75,25 +78,38 @@ func surveyJSON(body []byte, start int) Survey {
 		case "system", "instructions", "systeminstruction", "system_instruction", "prompt", "messages", "input", "contents":
 			opening += checksum(openingOf(body[at:min(end, at+openingLength)])) // a sum, since the members can come in any order
 		}
-		nameAt, nameEnd = nextValue(body, end)
+		nameAt, nameEnd = nextValue(body, end, noteString)
 	}
 	s.Opening, s.HasCacheKey = opening, cacheKey != 0
 	if s.HasCacheKey {
 		s.Opening = cacheKey
 	}
-	text := unsafeString(body)
 	s.Tags = s.eachTag(text, func(int) {})
 	if s.Tags.Preferred != 0 && find(text, `"item_reference"`) >= 0 {
 		s.Tags.Add(s.Tags.Preferred)
 	}
-	s.NamesState = s.NamesState || hasStringMember(text, `"encrypted_content"`, "") || hasStringMember(text, `"file_id"`, "file") ||
-		find(text, `"https://generativelanguage.googleapis.com/v1beta/files/`) >= 0
 	return s
 }
 
+// namesState takes a body from the opening quote of a name or a string, at any depth.
+func namesState(text string) bool {
+	if len(text) < len(`"file_id"`) {
+		return false
+	}
+	switch text[1] { // this runs for every string, and comparing them is slow in wasm
+	case 'e':
+		return startsStringMember(text, `"encrypted_content"`, "")
+	case 'f':
+		return startsStringMember(text, `"file_id"`, "file")
+	case 'h':
+		return strings.HasPrefix(text, `"https://generativelanguage.googleapis.com/v1beta/files/`)
+	}
+	return false
+}
+
 // nextValue returns the place of the next name or value from p[from] on. It is empty at a closing bracket.
-// It checks nothing, as the skimmer has done that, and passes over strings far faster than a parser.
-func nextValue(p []byte, from int) (start, end int) {
+// It checks nothing, as the skimmer has done that, and passes over strings far faster than a parser. It tells onString where each starts.
+func nextValue(p []byte, from int, onString func(at int)) (start, end int) {
 	for from < len(p) && (isSpace(p[from]) || p[from] == ',' || p[from] == ':') {
 		from++
 	}
@@ -101,6 +117,7 @@ func nextValue(p []byte, from int) (start, end int) {
 	for end = from; end < len(p); end++ {
 		switch c := p[end]; {
 		case c == '"':
+			onString(end)
 			end = min(stringEnd(p, end+1), len(p)-1)
 		case c == '{' || c == '[':
 			depth++
@@ -123,8 +140,8 @@ func openingOf(prompt []byte) string {
 	if len(prompt) == 0 || prompt[0] != '[' {
 		return unsafeString(prompt)
 	}
-	opening := prompt
-	for at, end := nextValue(prompt, 1); at < end; at, end = nextValue(prompt, end) {
+	opening, ignore := prompt, func(int) {}
+	for at, end := nextValue(prompt, 1, ignore); at < end; at, end = nextValue(prompt, end, ignore) {
 		opening = prompt[:end]
 		if end < len(prompt) && jsonview.Parse(unsafeString(prompt[at:end])).Get("role").Str == "user" {
 			break
@@ -135,19 +152,14 @@ func openingOf(prompt []byte) string {
 
 func checksum(text string) uint32 { return crc32.ChecksumIEEE([]byte(text)) }
 
-// hasStringMember looks at any depth for a name whose value has a prefix. Inside a string its quotes would be escaped.
-func hasStringMember(text, quotedName, prefix string) bool {
-	for {
-		at := find(text, quotedName)
-		if at < 0 {
-			return false
-		}
-		rest := text[at+len(quotedName):]
-		text = strings.TrimLeft(rest, ": \t\r\n")
-		if len(text) < len(rest) && strings.HasPrefix(text, `"`) && strings.HasPrefix(text[1:], prefix) {
-			return true
-		}
+// startsStringMember reports whether text starts with a name whose value has a prefix.
+func startsStringMember(text, quotedName, prefix string) bool {
+	rest, isNamed := strings.CutPrefix(text, quotedName)
+	if !isNamed {
+		return false
 	}
+	value := strings.TrimLeft(rest, ": \t\r\n")
+	return len(value) < len(rest) && strings.HasPrefix(value, `"`) && strings.HasPrefix(value[1:], prefix)
 }
 
 // eachField gives the fields of a form that are not files, and where each value starts. It splits
