@@ -185,7 +185,7 @@ func TestStoredObjectsRunInEnvoy(t *testing.T) {
 				}
 			}
 			for _, want := range []string{
-				`llmlimit_used_total{limit="daily",meter="requests",tenant="my-cache_v2.x"} 4`,
+				`llmlimit_used_total{limit="daily",meter="requests",tenant="my-cache%2Ev2.x"} 4`,
 				`llmlimit_calls_total{model="rationed",outcome="ok",provider="openai"} 4`,
 				`llmlimit_info{install="unknown",plugin="running.single_istio-translated-wasmplugin-refused",policy="refused",version="` + module.Version() + `"} 1`,
 			} {
