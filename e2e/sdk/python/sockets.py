@@ -69,7 +69,9 @@ def live(address: str, model: str, calls: int) -> Outcomes:
             async with client.aio.live.connect(model=model) as session:
                 for _ in range(calls):
                     await session.send_client_content(turns={"role": "user", "parts": [{"text": "Hello"}]})
-                    outcomes += [m.usage_metadata.total_token_count async for m in session.receive() if m.usage_metadata]
+                    outcomes += [
+                        m.usage_metadata.total_token_count async for m in session.receive() if m.usage_metadata
+                    ]
         except errors.APIError as error:
             outcomes.append(f"{error.code}/{str(error.details).partition(':')[0]}")
         return outcomes
