@@ -15,7 +15,7 @@ func newConfigCommand() *cobra.Command {
 and prints it as JSON for Envoy or a WasmPlugin. With --policy, the output also
 holds the compiled Rego. The same input always gives the same bytes.
 
-docs/configuration.md describes every key.`,
+docs/configuration.md describes every setting.`,
 		Example: `  llmlimit config limits.yaml
   llmlimit config limits.yaml --policy policy/ > plugin.json`,
 		Args: cobra.MaximumNArgs(1),

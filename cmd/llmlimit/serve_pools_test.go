@@ -73,7 +73,7 @@ func TestServeFrontsAPool(t *testing.T) {
 	expect("stranger", "gpt-4o", "401")
 
 	writeFiles(t, map[string]string{"c.yaml": keys + poolWith(broken.URL, working.URL, "UNSET_KEY")})
-	if cause := log.await(t, "keeping the old policy:"); !strings.Contains(cause, "pools[0].upstreams[1].key_env") {
+	if cause := log.await(t, "keeping the old configuration:"); !strings.Contains(cause, "pools[0].upstreams[1].key_env") {
 		t.Errorf("the log gives the cause as %q", cause)
 	}
 	expect(key, "gpt-4o", "200 second true")
@@ -87,5 +87,5 @@ func TestServeKeepsPoolsApartFromTheSimulation(t *testing.T) {
 	inFolderWith(t, map[string]string{"c.yaml": "{}"})
 	_, log := startServe(t, "--config", "c.yaml")
 	writeFiles(t, map[string]string{"c.yaml": `pools: [{name: chat, upstreams: [{name: a, url: "http://127.0.0.1:1/v1"}]}]`})
-	log.await(t, "keeping the old policy: start serve again")
+	log.await(t, "keeping the old configuration: start serve again")
 }

@@ -34,7 +34,7 @@ func (o *serveOptions) keepReloading(ctx context.Context, watcher *setup.Watcher
 			err = proxy.Reload(string(loaded.JSON))
 		}
 		if err != nil {
-			logger.Print("keeping the old policy: ", err)
+			logger.Print("keeping the old configuration: ", err)
 			return
 		}
 		running = loaded.JSON

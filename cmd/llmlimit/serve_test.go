@@ -175,17 +175,17 @@ func TestServeReloadsAndKeepsItsBalances(t *testing.T) {
 	expect("new", "429") // the call from before the reload still counts
 
 	writeFiles(t, map[string]string{"policy/a.rego": "package llmlimit.custom\n\nretry := \n"})
-	if cause := log.await(t, "keeping the old policy:"); !strings.Contains(cause, "a.rego:") {
+	if cause := log.await(t, "keeping the old configuration:"); !strings.Contains(cause, "a.rego:") {
 		t.Errorf("the log gives the cause as %q", cause)
 	}
 	expect("new", "429")
 	if err := syscall.Kill(os.Getpid(), syscall.SIGHUP); err != nil {
 		t.Fatal(err)
 	}
-	log.await(t, "keeping the old policy:")
+	log.await(t, "keeping the old configuration:")
 
 	writeFiles(t, map[string]string{"c.yaml": "fleet: {cluster: ratelimit}", "policy/a.rego": "package llmlimit.custom\n"})
-	log.await(t, "keeping the old policy: the configuration has fleet")
+	log.await(t, "keeping the old configuration: the configuration has fleet")
 
 	writeFiles(t, map[string]string{"c.yaml": "{}"})
 	log.await(t, "reloaded")

@@ -43,7 +43,7 @@ WORKLOAD is a YAML or JSON file, or - for standard input. A small one:
 With pools, "upstreams" gives each account its own limits and events. Team keys
 and vendor keys are made up: none is read from the environment.
 
-docs/simulate.md lists every key, and examples/workloads has more.`,
+docs/simulate.md lists every setting, and examples/workloads has more.`,
 		Example: `  llmlimit simulate examples/workloads/burst.yaml --svg burst.svg
   llmlimit simulate workload.yaml --config limits.yaml --policy policy/ --seed 7 --json`,
 		Args: oneFile("simulate takes one workload file; see `llmlimit simulate --help`"),

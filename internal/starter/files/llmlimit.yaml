@@ -1,4 +1,4 @@
-# The filter's configuration. Every key is optional; docs/configuration.md in
+# The filter's configuration. Every setting is optional; docs/configuration.md in
 # llmlimit's repository lists them.
 
 # Who is calling. Without this line, each API key is a tenant.

@@ -43,7 +43,7 @@ type Monitor struct {
 // New returns a monitor, and has the admitter's records say whose they are. router may be nil.
 func New(space *state.Space, admitter *admission.Admitter, router *pool.Router, namer limit.Namer) *Monitor {
 	m := &Monitor{space: space, admitter: admitter, router: router}
-	m.refusals, m.accounts = space.Table("refusals", rows, capacity), space.Table("accounts", rows, capacity)
+	m.refusals, m.accounts = space.Table("refusals", rows, capacity), space.Table("account-notes", rows, capacity)
 	m.refusals.Expendable, m.accounts.Expendable = true, true
 	admitter.Ledger().Namer = namer
 	return m

@@ -14,6 +14,10 @@ cases:
       - request: {key: guess}
         expect: {status: 401}
 
+  - name: a conversation's id still names the upstream that made it
+    request: {key: sk-example, body: {model: pooled, previous_response_id: resp_1-llmh37d3e62a}, url: "http://gateway/v1/responses"}
+    expect: {status: 200, upstream: east, sent: {body: {contains: '"resp_1"'}}}
+
   - name: prices and a budget in one proxy
     request: {headers: {x-team: ads}, model: gpt-4o}
     steps:
